@@ -1,0 +1,5 @@
+//! The kflow language.
+
+mod source;
+
+pub use source::Location;

@@ -1,0 +1,80 @@
+//! How bytes reach a host. Everything above this seam speaks only POSIX `sh`.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use serde::{Deserialize, Serialize};
+use tokio::io::{AsyncRead, AsyncWrite};
+
+/// A host's connection options, as the recipe or inventory gave them.
+#[derive(Clone, Default, PartialEq)]
+pub struct Target {
+    pub name: String,
+    pub local: bool,
+    /// Tried in order. If there are none, the name is looked up as `ssh NAME` would.
+    pub addresses: Vec<String>,
+    pub port: Option<u16>,
+    pub user: Option<String>,
+    pub identity: Option<String>,
+    pub jump: Option<Jump>,
+    pub password: Option<String>,
+    /// A public key in OpenSSH's one-line form. It takes the place of `known_hosts`.
+    pub host_key: Option<String>,
+    pub sudo: bool,
+    pub sudo_password: Option<String>,
+}
+
+#[derive(Clone, PartialEq)]
+pub enum Jump {
+    /// Another host of the recipe.
+    Host(Box<Target>),
+    /// Hops in the form that `ssh -J` takes.
+    Hops(String),
+}
+
+/// Who answered. It is saved with a run, so that a rollback can't reach another machine.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Identity {
+    pub address: String,
+    pub port: u16,
+    pub user: String,
+    /// The host key's SHA-256 fingerprint; empty where there is none.
+    pub host_key: String,
+}
+
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum LinkError {
+    /// Trying again may help: no route, a closed port, a login that is not ready, a dropped link.
+    #[error("{0}")]
+    Unreachable(String),
+    /// Trying again won't help: a wrong host key, a bad configuration, refused credentials.
+    #[error("{0}")]
+    Refused(String),
+    /// The connection is alive, but the server allows it no more sessions.
+    #[error("the server allows no more sessions on this connection")]
+    SessionLimit,
+}
+
+/// The streams of a running command. Dropping them closes the channel, and a lost link ends the readers.
+pub struct Channel {
+    pub stdin: Box<dyn AsyncWrite + Send + Unpin>,
+    pub stdout: Box<dyn AsyncRead + Send + Unpin>,
+    pub stderr: Box<dyn AsyncRead + Send + Unpin>,
+}
+
+#[async_trait]
+pub trait Transport: Send + Sync {
+    /// Makes a new, authenticated connection. Pooling happens above.
+    async fn connect(&self, target: &Target) -> Result<Arc<dyn Connection>, LinkError>;
+}
+
+#[async_trait]
+pub trait Connection: Send + Sync {
+    /// Hands `command` to the login shell. `terminal` asks for a raw pseudo-terminal, which some sudo policies need.
+    async fn open(&self, command: &str, terminal: bool) -> Result<Channel, LinkError>;
+
+    fn identity(&self) -> Identity;
+
+    /// Ends the connection politely.
+    async fn close(&self);
+}

@@ -1,0 +1,3 @@
+//! Tests that use kflow as its users do, one file per feature.
+
+mod support;
