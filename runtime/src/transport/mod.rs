@@ -1,10 +1,16 @@
 //! How bytes reach a host. Everything above this seam speaks only POSIX `sh`.
 
+mod local;
+mod ssh;
+
 use std::sync::Arc;
 
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 use tokio::io::{AsyncRead, AsyncWrite};
+
+pub use self::local::Local;
+pub use self::ssh::{Prompt, Ssh, SshOptions};
 
 /// A host's connection options, as the recipe or inventory gave them.
 #[derive(Clone, Default, PartialEq)]
