@@ -1,0 +1,97 @@
+"""Fills a docker-registry storage folder with the images that a cluster pulls, made from conda-forge's and Debian's programs."""
+
+import hashlib
+import io
+import json
+import re
+import tarfile
+from pathlib import Path
+
+from cache import cached, run, write
+from programs import KUBERNETES_VERSIONS, conda, kubernetes
+from rootfs import rootfs
+
+ETCD_TAG = "3.5.16-0"
+WORKLOAD = "docker.io/library/nginx:1.27-alpine"
+PAUSE_TAGS = ("3.10", "3.10.1")
+COREDNS_TAGS = ("v1.12.0", "v1.12.1")
+APPLETS = ("sh", "sleep", "wget", "httpd", "sed", "cat", "hostname", "nslookup")
+OCI = "application/vnd.oci.image"
+# conda-forge's CoreDNS is older than the `disable` option in kubeadm's Corefile.
+COREDNS_WRAPPER = "sed '/^ *disable /d' \"$2\" > /dev/shm/Corefile && exec coredns -conf /dev/shm/Corefile"
+
+Descriptor = dict[str, str | int]
+
+
+class Storage:
+    """docker-registry's filesystem layout. Layers are uncompressed, to spare the emulated guests."""
+
+    def __init__(self, folder: Path) -> None:
+        self.root = folder / "docker/registry/v2"
+
+    def blob(self, kind: str, data: bytes) -> Descriptor:
+        digest = hashlib.sha256(data).hexdigest()
+        path = self.root / f"blobs/sha256/{digest[:2]}/{digest}/data"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(data)
+        return {"mediaType": f"{OCI}.{kind}", "digest": f"sha256:{digest}", "size": len(data)}
+
+    def layer(self, files: dict[str, Path | str], links: dict[str, str] | None = None) -> Descriptor:
+        buffer = io.BytesIO()
+        with tarfile.open(fileobj=buffer, mode="w") as archive:
+            for name, source in files.items():
+                data = source.read_bytes() if isinstance(source, Path) else source.encode()
+                entry = tarfile.TarInfo(name)
+                entry.size, entry.mode = len(data), 0o755
+                archive.addfile(entry, io.BytesIO(data))
+            for name, target in (links or {}).items():
+                entry = tarfile.TarInfo(name)
+                entry.type, entry.linkname = tarfile.SYMTYPE, target
+                archive.addfile(entry)
+        return self.blob("layer.v1+tar", buffer.getvalue())
+
+    def image(self, name: str, tag: str, layers: list[Descriptor], entrypoint: list[str]) -> None:
+        settings = {
+            "architecture": "amd64",
+            "os": "linux",
+            "config": {"Entrypoint": entrypoint, "Env": ["PATH=/usr/local/bin:/usr/sbin:/bin"]},
+            "rootfs": {"type": "layers", "diff_ids": [layer["digest"] for layer in layers]},
+        }
+        config = self.blob("config.v1+json", json.dumps(settings).encode())
+        body = {"schemaVersion": 2, "mediaType": f"{OCI}.manifest.v1+json", "config": config, "layers": layers}
+        manifest = str(self.blob("manifest.v1+json", json.dumps(body).encode())["digest"])
+        repository = self.root / "repositories" / name
+        for digest in (str(part["digest"]) for part in (config, *layers)):
+            write(repository / "_layers" / digest.replace(":", "/") / "link", digest)
+        write(repository / "_manifests/revisions" / manifest.replace(":", "/") / "link", manifest)
+        write(repository / f"_manifests/tags/{tag}/current/link", manifest)
+
+
+def registry_storage() -> Path:
+    """The registry answers for any origin by repository name alone, as a pull-through mirror does."""
+    return cached("registry", (Path(__file__).read_text(), rootfs(), KUBERNETES_VERSIONS), build)
+
+
+def build(folder: Path) -> None:
+    storage = Storage(folder)
+    system, unpacked = rootfs() / "system", rootfs() / "unpacked"
+    busybox = storage.layer({"bin/busybox": system / "usr/bin/busybox"}, {f"bin/{name}": "busybox" for name in APPLETS})
+    libraries = re.findall(r"/\S+", run("chroot", system, "ldd", "/usr/sbin/nft"))
+    paths = ["/usr/sbin/nft", *libraries, "/usr/lib/x86_64-linux-gnu/libpthread.so.0"]
+    nft = storage.layer({path[1:]: system / run("chroot", system, "realpath", path).strip()[1:] for path in paths})
+
+    for tag in PAUSE_TAGS:
+        storage.image("pause", tag, [busybox], ["sleep", "2147483647"])
+    page = storage.layer({"www/index.html": "Welcome to the lab's web server\n"})
+    name, tag = WORKLOAD.removeprefix("docker.io/").split(":")
+    storage.image(name, tag, [busybox, page], ["httpd", "-f", "-p", "80", "-h", "/www"])
+
+    etcd = storage.layer({f"usr/local/bin/{name}": unpacked / "usr/bin" / name for name in ("etcd", "etcdctl")})
+    storage.image("etcd", ETCD_TAG, [busybox, nft, etcd], ["etcd"])
+    coredns = storage.layer({"usr/local/bin/coredns": conda("coredns", "coredns=1.8.4") / "coredns"})
+    for tag in COREDNS_TAGS:
+        storage.image("coredns/coredns", tag, [busybox, nft, coredns], ["sh", "-c", COREDNS_WRAPPER, "coredns"])
+    for version in KUBERNETES_VERSIONS:
+        for name in ("kube-apiserver", "kube-controller-manager", "kube-scheduler", "kube-proxy"):
+            program = storage.layer({f"usr/local/bin/{name}": kubernetes(version) / name})
+            storage.image(name, f"v{version}", [busybox, nft, program], [name])
