@@ -1,0 +1,69 @@
+//! What a recipe is given before it is planned: parameter values and an inventory.
+
+use std::collections::BTreeMap;
+
+use indexmap::IndexMap;
+use serde::{Deserialize, Serialize};
+
+use crate::value::Value;
+
+/// Everything that decides a plan besides the recipe's own text.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Inputs {
+    pub values: IndexMap<String, Input>,
+    pub inventory: Inventory,
+    /// Keeps only the nodes on these hosts and groups, separated by commas.
+    pub limit: Option<String>,
+    /// Lets `example:` stand in for what was not given. A real run never does.
+    pub use_examples: bool,
+    /// For a stage with `rolling by:`, by its id: the hosts to take first, in this order.
+    pub host_order: BTreeMap<String, Vec<String>>,
+}
+
+/// The value of one parameter.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Input {
+    Value(Value),
+    /// Text from a command line or the environment, to be read as the parameter's type.
+    Text(String),
+}
+
+impl Inputs {
+    pub fn new() -> Inputs {
+        Inputs::default()
+    }
+
+    /// Gives a parameter its value.
+    pub fn set(mut self, name: impl Into<String>, value: impl Into<Value>) -> Inputs {
+        self.values.insert(name.into(), Input::Value(value.into()));
+        self
+    }
+
+    /// Gives a parameter text, as `--set` does.
+    pub fn set_text(mut self, name: impl Into<String>, text: impl Into<String>) -> Inputs {
+        self.values.insert(name.into(), Input::Text(text.into()));
+        self
+    }
+
+    /// Gives a parameter of type `secret` its value.
+    pub fn secret(self, name: impl Into<String>, text: impl Into<String>) -> Inputs {
+        self.set_text(name, text)
+    }
+}
+
+/// Hosts and groups that come from outside the recipe.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Inventory {
+    pub hosts: IndexMap<String, InventoryHost>,
+    pub groups: IndexMap<String, Vec<String>>,
+}
+
+/// One host of an [`Inventory`].
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct InventoryHost {
+    /// The options of a `host` statement: `address`, `port`, `user` and so on.
+    pub options: IndexMap<String, Value>,
+    pub vars: IndexMap<String, Value>,
+}
