@@ -1,0 +1,1 @@
+"""What the doubles of kubelet and crictl share."""
