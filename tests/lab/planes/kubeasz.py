@@ -179,7 +179,7 @@ class Layout:
         servers = "".join(f"server {master}:6443 max_fails=2 fail_timeout=3s; " for master in self.masters)
         return {
             "/etc/kube-lb/conf/kube-lb.conf": "load_module /usr/lib/nginx/modules/ngx_stream_module.so;\n"
-            "daemon off; master_process off; pid /run/kube-lb.pid; error_log stderr warn; events {}\n"
+            "user root; daemon off; master_process off; pid /run/kube-lb.pid; error_log stderr warn; events {}\n"
             f"stream {{ upstream backend {{ {servers}}}\n"
             f"  server {{ listen {listen}:6443; proxy_connect_timeout 1s; proxy_pass backend; }} }}\n",
             "/etc/systemd/system/kube-lb.service": "[Service]\nRestart=always\n"
