@@ -1,0 +1,39 @@
+//! The standard library of kflow: the `std` modules, the bundled recipes and the helper functions of expressions.
+
+mod collections;
+mod encoding;
+pub mod formats;
+mod net;
+mod pattern;
+mod text;
+mod time;
+mod version;
+
+use kflow_lang::Language;
+
+/// What a helper that can fail returns. A `String` converts into the error.
+type Fallible<T> = Result<T, Box<rhai::EvalAltResult>>;
+
+/// Adds every helper function and `std` module to `language`.
+pub fn install(language: &mut Language) {
+    collections::install(language);
+    encoding::install(language);
+    net::install(language);
+    pattern::install(language);
+    text::install(language);
+    time::install(language);
+    version::install(language);
+    for (name, text) in modules() {
+        language.module(name, *text);
+    }
+}
+
+/// The name and text of each `std` module, sorted by name.
+pub fn modules() -> &'static [(&'static str, &'static str)] {
+    include!(concat!(env!("OUT_DIR"), "/modules.rs"))
+}
+
+/// The name (without `.kf`) and text of each bundled recipe, sorted by name.
+pub fn recipes() -> &'static [(&'static str, &'static str)] {
+    include!(concat!(env!("OUT_DIR"), "/recipes.rs"))
+}

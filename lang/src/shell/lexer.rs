@@ -389,8 +389,8 @@ impl Lexer<'_> {
                 }
                 Item::Hole(hole) => self.place(hole, Context::Double, body),
                 Item::Char('$' | '`' | '\\') => {
-self.layout.edits.insert(self.at - 1, Edit::Escape);
-}
+                    self.layout.edits.insert(self.at - 1, Edit::Escape);
+                }
                 Item::Char(_) => {}
             }
         }

@@ -176,7 +176,8 @@ fn remote_command(arguments: &[Word]) -> &[Word] {
     while let Some(word) = arguments.get(index) {
         match word.text.strip_prefix('-') {
             Some(flags) => {
-                let value_follows = flags.find(|c| SSH_OPTIONS_WITH_VALUE.contains(c)).is_some_and(|at| at + 1 == flags.len());
+                let value_follows =
+                    flags.find(|c| SSH_OPTIONS_WITH_VALUE.contains(c)).is_some_and(|at| at + 1 == flags.len());
                 index += usize::from(value_follows);
             }
             None if has_destination => break,

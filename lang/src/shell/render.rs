@@ -52,7 +52,7 @@ pub fn render(items: &[Item], layout: &Layout, holes: &[Hole], multiline: bool) 
             display += &shown(word, context);
         }
     }
-    Ok(Command { script: preamble + &body, display: display.trim_end_matches('\n').to_owned() })
+    Ok(Command { script: preamble + body.as_str(), display: display.trim_end_matches('\n').to_owned() })
 }
 
 /// A message and its hint.
@@ -71,7 +71,9 @@ fn words(value: &Value, context: Context) -> Result<Vec<String>, Refusal> {
 
 fn word(value: &Value) -> Result<String, Refusal> {
     let hint = match value {
-        Value::Text(text) if text.contains('\0') => return Err(("this value contains a NUL character".into(), NUL_HINT)),
+        Value::Text(text) if text.contains('\0') => {
+            return Err(("this value contains a NUL character".into(), NUL_HINT));
+        }
         Value::Text(text) | Value::Host(text) => return Ok(text.clone()),
         Value::Bool(_) | Value::Int(_) | Value::Unsigned(_) | Value::Float(_) | Value::Duration(_) => {
             return Ok(value.to_string());
