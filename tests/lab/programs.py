@@ -23,9 +23,11 @@ HOST_PACKAGES = {
     "ip": "iproute2",
     "mke2fs": "e2fsprogs",
     "mmdebstrap": "mmdebstrap",
+    "ping": "iputils-ping",
     "qemu-img": "qemu-utils",
     "qemu-system-x86_64": "qemu-system-x86",
     "ssh": "openssh-client",
+    "sshd": "openssh-server",
 }
 
 
