@@ -33,15 +33,20 @@ impl Sshd {
 
     /// `lines` of sshd_config override the defaults.
     pub fn with_config(lines: &str) -> Self {
-        Self::launch(lines, None)
+        Self::launch(lines, None, "")
+    }
+
+    /// Logins get this `PATH`, on which doubles can stand in for programs.
+    pub fn with_path(path: &str) -> Self {
+        Self::launch("", None, &format!("PATH={path}"))
     }
 
     /// Runs as root in a private mount namespace, where `accounts` exist. Each accepts the same key.
     pub fn with_accounts(lines: &str, accounts: &Accounts) -> Self {
-        Self::launch(lines, Some(accounts))
+        Self::launch(lines, Some(accounts), "")
     }
 
-    fn launch(lines: &str, accounts: Option<&Accounts>) -> Self {
+    fn launch(lines: &str, accounts: Option<&Accounts>, variables: &str) -> Self {
         assert!(Path::new(SSHD).exists(), "these tests need {SSHD} (Debian: openssh-server)");
         if rustix::process::geteuid().is_root() {
             fs::create_dir_all("/run/sshd").unwrap();
@@ -53,7 +58,7 @@ impl Sshd {
         let root = files.root().display();
         // Logins that share the server's folder for a home read none of the developer's start-up files.
         let environment = match accounts {
-            None => format!("SetEnv HOME={root}/home KFLOW_HOST_STATE_DIR={root}/host-state"),
+            None => format!("SetEnv HOME={root}/home KFLOW_HOST_STATE_DIR={root}/host-state {variables}"),
             Some(_) => String::new(),
         };
         files.write("extra_config", lines);

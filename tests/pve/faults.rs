@@ -1,0 +1,61 @@
+//! What the recipe does when qm fails, says that it succeeded when it did not, or leaves work half done.
+
+use super::host::Proxmox;
+
+#[test]
+fn only_lock_timeouts_are_retried() {
+    let pve = Proxmox::new();
+    pve.fault("clone", &["lock-timeout", "task-fails"]);
+    pve.fault("create", &["storage-lock-timeout"]);
+    pve.make(&[]).exits(1).says("clone failed: No space left on device");
+    assert_eq!((pve.calls("qm create").len(), pve.calls("qm clone").len()), (2, 2));
+    assert!(pve.has_vm(9000) && !pve.has_vm(9001), "the template is behind a checkpoint");
+}
+
+#[test]
+fn a_template_that_fails_at_any_point_is_removed() {
+    let pve = Proxmox::new();
+    let before = pve.state();
+    for (name, fault, message) in [
+        ("boot", "no-agent", "check the gateway, the name servers and the apt mirror"),
+        ("boot", "cloud-init-error", "cloud-init failed in VM 9000: ('package_update_upgrade_install'"),
+        ("sh", "fails", "can't seal VM 9000: Read-only file system"),
+        ("sh", "times-out", "the program in the guest did not finish"),
+        ("shutdown", "ignored", "VM quit/powerdown failed"),
+        ("template", "task-fails", "`qm template 9000` did not finish"),
+    ] {
+        pve.fault(name, &[fault]);
+        // Only a guest with no agent may use its patience up.
+        pve.make(if fault == "no-agent" { &["patience=1s"] } else { &[] }).exits(1).says(message);
+        pve.state().assert_same(&before, message);
+    }
+}
+
+#[test]
+fn a_resize_that_fails_in_silence_is_noticed() {
+    let pve = Proxmox::new();
+    pve.fault("resize", &["pass", "task-fails"]);
+    pve.make(&["workers=1"]).exits(1).says("the disk of VM 9002 did not become 40 GiB: resize failed");
+    assert!(!pve.has_vm(9001) && !pve.has_vm(9002));
+}
+
+#[test]
+fn a_clone_that_was_cut_off_is_reported_and_never_unlocked() {
+    let pve = Proxmox::new();
+    pve.fault("copy", &["power-cut"]);
+    pve.make(&[]).exits(3).says("VM 9001 is half cloned and locked");
+    pve.files.kflow(&["abandon"]).ok();
+    pve.make(&[]).exits(1).says("VM 9001 is locked (clone)");
+    assert_eq!(pve.config(9001)["lock"], "clone");
+}
+
+#[test]
+fn rollback_admits_a_disk_that_stayed_and_spares_a_vm_that_lost_its_mark() {
+    let pve = Proxmox::new();
+    pve.fault("boot", &["pass", "cloud-init-warning"]);
+    let ran = pve.make(&[]).ok().says("cloud-init on k8s-cp: Failed to resize the root filesystem");
+    pve.qm("set 9001 --description adopted");
+    pve.fault("destroy", &["disk-stays"]);
+    pve.roll_back(&ran).exits(3).says("a disk of VM 9000 is left");
+    assert_eq!(pve.qm("status 9001"), "status: running\n");
+}
