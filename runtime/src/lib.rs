@@ -2,6 +2,7 @@
 
 mod event;
 mod failure;
+pub mod inputs;
 mod operator;
 mod outcome;
 pub mod transport;
