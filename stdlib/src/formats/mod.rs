@@ -2,6 +2,8 @@
 
 mod json;
 mod splice;
+#[cfg(test)]
+mod tests;
 mod toml;
 mod yaml;
 
