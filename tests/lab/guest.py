@@ -85,6 +85,9 @@ class Guest:
         def booted() -> bool:
             if self.process.poll() is not None:
                 raise RuntimeError(f"QEMU for {self.name} exited {self.process.returncode}")
+            console = self.folder / "console.log"
+            if console.exists() and b"Kernel panic" in console.read_bytes():
+                raise RuntimeError(f"{self.name} did not boot; see {console}")
             return listens(self.address, 22) and self.holds("test -e /etc/cloud/cloud-init.disabled")
 
         wait_for(f"{self.name} to boot", booted, 1200, every=3)

@@ -11,13 +11,13 @@ from repository import signing_key
 from rootfs import SUITE, rootfs
 
 KERNEL_OPTIONS = (
-    "root=/dev/vda rw console=ttyS0 quiet net.ifnames=0 panic=1 "
+    "root=/dev/vda rw console=ttyS0 quiet net.ifnames=0 "
     # What follows only saves emulated cycles.
     "mitigations=off nokaslr audit=0 apparmor=0 init_on_alloc=0 tsc=reliable no_timer_check nowatchdog cryptomgr.notests"
 )
 MASKED = (
     "apt-daily.timer apt-daily-upgrade.timer dpkg-db-backup.timer e2scrub_all.timer e2scrub_reap.service fstrim.timer "
-    "getty@tty1.service getty-static.service serial-getty@ttyS0.service systemd-logind.service ldconfig.service "
+    "getty@tty1.service getty-static.service serial-getty@ttyS0.service ldconfig.service "
     "systemd-journal-catalog-update.service systemd-hwdb-update.service systemd-firstboot.service"
 )
 CLOUD_CONFIG = """\
@@ -92,13 +92,13 @@ def build_initrd(folder: Path, system: Path, release: str) -> None:
     for name in ("bin", "dev", "root"):
         (tree / name).mkdir(parents=True)
     shutil.copy(system / "usr/bin/busybox", tree / "bin")
-    script = ["#!/bin/busybox sh", "mount -t devtmpfs dev /dev"]
+    script = ["#!/bin/busybox sh", "/bin/busybox mount -t devtmpfs dev /dev"]
     wanted = run("chroot", system, "modprobe", "-S", release, "--show-depends", "-a", "virtio_pci", "virtio_blk", "ext4")
     for module in dict.fromkeys(line.split()[1] for line in wanted.splitlines() if line.startswith("insmod")):
         shutil.copy(system / module[1:], tree)
         run("xz", "-d", tree / Path(module).name)
-        script.append(f"insmod /{Path(module).stem}")
-    script += ["mount -t ext4 /dev/vda /root", "umount /dev", "exec switch_root /root /sbin/init", ""]
+        script.append(f"/bin/busybox insmod /{Path(module).stem}")
+    script += ["/bin/busybox mount -t ext4 /dev/vda /root", "exec /bin/busybox switch_root /root /sbin/init", ""]
     write(tree / "init", "\n".join(script), 0o755)
     run("sh", "-c", "find . | cpio -o -H newc > ../initrd", cwd=tree)
     shutil.rmtree(tree)
