@@ -269,7 +269,7 @@ class Node:
         if not self.init.pid:
             raise RuntimeError(f"{self.name} is not running")
         spaces = ["--user", "--pid", "--mount", "--net", "--uts", "--ipc"]
-        return ["nsenter", "-t", str(self.init.pid), *spaces, "env", "-i", "HOME=/root", f"PATH={PATH}:/lab/bin"]
+        return ["nsenter", "-t", str(self.init.pid), *spaces, "env", "-i", "HOME=/root", f"PATH=/lab/bin:{PATH}:/opt/kube/bin"]
 
     def sh(self, script: str, stdin: str | None = None, check: bool = True) -> str:
         return run(*self.enter(), "sh", "-c", script, stdin=stdin, check=check)
