@@ -30,7 +30,7 @@ const CONTEXTS: [(&str, &str); 21] = [
     ("cat <<A; cat <<\\B\n§\nA\n$§\nB", "§\n$§\n"),
     ("sh -c 'printf \"[%s]\" \"$1\"' _ §", "[§]"),
     ("for w in § \\\n §; do printf '[%s]' \"$w\"; done", "[§][§]"),
-    ("printf '[%s]' \"${UNSET:-it's}\" $((1 << 2)) `echo a` §", "[it's][4][a][§]"),
+    ("printf '[%s]' \"${UNSET:-a (b}\" $((1 << 2)) `echo a` §", "[a (b][4][a][§]"),
     ("(f() { printf '[%s]' §; }; f 2>&1)", "[§]"),
 ];
 

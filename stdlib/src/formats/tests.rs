@@ -48,11 +48,23 @@ fn yaml_keeps_comments_and_layout() {
         "# top\n---\nname: 'é'   # kept\nnet:\n    # why\n    mtu: 9000 # old\n\n    empty:\n      a: \"no\"\n    new: true\n\
          mode: 0644\nlast: \"1.30\"\n# end\n",
     );
-    assert_edit(Yaml, "a: 1 # c\nb: |\n  x\n\nc: 2", json!({ "a": "p\nq\n", "b": 3 }), &[], "a: | # c\n  p\n  q\nb: 3\n\nc: 2\n");
+    assert_edit(
+        Yaml,
+        "a: 1 # c\nb: |\n  x\n\nc: 2",
+        json!({ "a": "p\nq\n", "b": 3 }),
+        &[],
+        "a: | # c\n  p\n  q\nb: 3\n\nc: 2\n",
+    );
     assert_edit(Yaml, "a: {b: 1, c: 2} # c\n", json!({ "a": { "d": [1] } }), &["a.b"], "a: {c: 2, \"d\": [1]} # c\n");
     assert_edit(Yaml, "a:\n  b: 1\nc: {}\n", json!({ "c": { "d": 1 } }), &["a.b"], "a: {}\nc:\n  d: 1\n");
     assert_edit(Yaml, "key: !vault |\n  abc\n", json!({ "a": 1 }), &[], "key: !vault |\n  abc\na: 1\n");
-    assert_edit(Yaml, "a: # none yet\nb: ~\nc:\n", json!({ "a": 1, "b": 2, "c": 3 }), &[], "a: 1 # none yet\nb: 2\nc: 3\n");
+    assert_edit(
+        Yaml,
+        "a: # none yet\nb: ~\nc:\n",
+        json!({ "a": 1, "b": 2, "c": 3 }),
+        &[],
+        "a: 1 # none yet\nb: 2\nc: 3\n",
+    );
     assert_edit(Yaml, "# only\n", json!({ "a": 1 }), &[], "# only\na: 1\n");
     assert_edit(Yaml, "---\n", json!({ "a": 1 }), &[], "---\na: 1\n");
 }
