@@ -66,6 +66,7 @@ class Guest:
         }
         user_data = {
             "users": [login],
+            "manage_etc_hosts": "localhost",
             "ssh_keys": {"ed25519_private": host_key.read_text(), "ed25519_public": public},
             # Later boots are much quicker without cloud-init.
             "runcmd": ["touch /etc/cloud/cloud-init.disabled"],

@@ -48,7 +48,7 @@ class Storage:
                 entry = tarfile.TarInfo(name)
                 entry.type, entry.linkname = tarfile.SYMTYPE, target
                 archive.addfile(entry)
-        return self.blob("layer.v1+tar", buffer.getvalue())
+        return self.blob("layer.v1.tar", buffer.getvalue())
 
     def image(self, name: str, tag: str, layers: list[Descriptor], entrypoint: list[str]) -> None:
         settings = {
