@@ -1,7 +1,9 @@
 //! Runs kflow recipes.
 
+pub mod action;
 mod event;
 mod failure;
+mod host;
 pub mod inputs;
 mod operator;
 mod outcome;

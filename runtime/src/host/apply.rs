@@ -1,0 +1,222 @@
+//! Carries out one attempt at an operation, in one request.
+
+use std::io;
+use std::sync::Arc;
+use std::time::Duration;
+
+use kflow_lang::CommandResult;
+use tokio::io::AsyncRead;
+
+use super::entry::{Entry, Status};
+use super::locked;
+use super::probe::KILL_PATIENCE;
+use super::render::{LARGEST_INLINE, Wrapping};
+use super::session::Session;
+use super::wire::{Call, Ending, Frame, Reply, last_line, printed};
+use crate::action::op::{Content, Edit, Op, PathOp, Work};
+use crate::failure::{Failure, FailureKind};
+
+/// One try at one operation. The host keeps a record under its id, by which it can be settled later.
+pub struct Attempt<'a> {
+    /// Lower-case letters, digits and `-`; unique in the run.
+    pub id: &'a str,
+    pub timeout: Option<Duration>,
+    /// A marker to set before the change, which says that a restart is owed.
+    pub owes: Option<&'a str>,
+    /// The output is not shown as it comes, and leaves the host once it has been sent.
+    pub secret: bool,
+    /// The dead-man switch whose revert ends this attempt.
+    pub deadman: Option<&'a str>,
+    /// Takes recent whole lines of a long command.
+    pub output: &'a (dyn Fn(&str) + Sync),
+}
+
+type Upload = (Box<dyn AsyncRead + Send + Unpin>, u64);
+
+impl Session {
+    /// Makes the change. After `FailureKind::OutcomeUnknown`, only `settle` can tell whether it was made.
+    pub async fn apply(&self, attempt: &Attempt<'_>, op: &Op) -> Result<CommandResult, Failure> {
+        locked(&self.shared.attempts).insert(attempt.id.into());
+        self.claim().await?;
+        match &op.0 {
+            Work::Reboot => Box::pin(self.reboot(attempt, op)).await,
+            Work::Fetch { from, write } => Box::pin(self.fetch(attempt, from, write)).await,
+            Work::Here(op) => Box::pin(self.attempt_here(attempt, op)).await,
+            _ => self.attempt(attempt, op).await,
+        }
+    }
+
+    pub(super) async fn attempt(&self, attempt: &Attempt<'_>, op: &Op) -> Result<CommandResult, Failure> {
+        let marker = attempt.owes.map(|key| self.marker(key));
+        let wrapping = Wrapping {
+            id: attempt.id,
+            timeout: attempt.timeout,
+            marker: marker.as_deref().unwrap_or_default(),
+            deadman: attempt.deadman.unwrap_or_default(),
+            secret: attempt.secret,
+        };
+        let call = self.render(op, &wrapping, false).await?;
+        let upload = upload_of(op).await?;
+        let uploads = upload.is_some();
+        let mut lease = self.lease(false).await?;
+        locked(&self.known).owed.extend(marker);
+
+        let mut live = LiveOutput { show: attempt.output, shown: [0; 2] };
+        let exchange = async {
+            match upload {
+                Some((mut content, size)) => lease.shell.upload(&call, &mut content, size).await,
+                None => lease.shell.call(&call, &mut |frame| live.take(frame)).await,
+            }
+        };
+        let reply = match attempt.timeout {
+            Some(timeout) => tokio::time::timeout(timeout.saturating_add(KILL_PATIENCE), exchange).await.ok(),
+            None => Some(exchange.await),
+        };
+        let reply = reply.and_then(io::Result::ok);
+        self.note_change(op, reply.as_ref());
+        let Some(mut reply) = reply else {
+            lease.lose();
+            let message = format!("the link to {} was lost before the end of the change was seen", self.target.name);
+            return Err(Failure::of(FailureKind::OutcomeUnknown, message));
+        };
+        if reply.succeeded || !uploads {
+            lease.give_back();
+        }
+        if reply.has("out") || reply.has("err") {
+            locked(&self.known).read_output.push(attempt.id.into());
+        }
+        match (reply.ending(), reply.text("refused")) {
+            (Some(ending), _) => judge(op, attempt, ending),
+            (None, Some(why)) => Err(Failure::new(why)),
+            (None, None) => {
+                Err(Failure::of(FailureKind::OutcomeUnknown, "the host already has a record of this attempt"))
+            }
+        }
+    }
+
+    /// Keeps the cache true after an attempt, however it ended.
+    fn note_change(&self, op: &Op, reply: Option<&Reply>) {
+        let (mut known, mut writes) = (locked(&self.known), locked(&self.shared.writes));
+        let machine = known.greeting.as_ref().map(|greeting| greeting.machine.clone()).unwrap_or_default();
+        known.facts = None;
+        let succeeded = reply.is_some_and(|reply| reply.succeeded);
+        match &op.0 {
+            Work::Path(change) if succeeded && change.touches_one_name() => {
+                let names = known.view.names_of(&change.before.path, &writes, &machine);
+                writes.note_path(&machine, &change.before.path);
+                if let Some(entry) = reply.and_then(|reply| written_entry(change, reply)) {
+                    known.view.store(names.into_iter().map(|name| (name, Ok(entry.clone()))), writes.now());
+                }
+            }
+            Work::Path(_) | Work::Restore { .. } => writes.note_reshaped(&machine),
+            _ => known.view.drop_before(writes.now()),
+        }
+    }
+
+    async fn attempt_here(&self, attempt: &Attempt<'_>, op: &Op) -> Result<CommandResult, Failure> {
+        self.here().enter().await?;
+        self.here().attempt(&Attempt { owes: None, deadman: None, ..*attempt }, op).await
+    }
+
+    async fn fetch(&self, attempt: &Attempt<'_>, from: &str, write: &PathOp) -> Result<CommandResult, Failure> {
+        let Edit::Write { content: Content::Local { size, sha256, .. }, .. } = &write.edit else {
+            unreachable!("`fetch` plans the write of a local file");
+        };
+        let no_room = |error: io::Error| Failure::new(format!("can't fetch {from} into a temporary file: {error}"));
+        let copy = tempfile::NamedTempFile::with_prefix("kflow-fetch-").map_err(no_room)?;
+        let mut sink = tokio::fs::File::from_std(copy.reopen().map_err(no_room)?);
+        let call = Call::reading("k_read").args([from, &size.to_string()]).query();
+        let mut lease = self.lease(false).await?;
+        let reply = lease.shell.download(&call, &mut sink).await.map_err(no_room)?;
+        lease.give_back();
+        reply.checked(&format!("read {from}"))?;
+        let content =
+            Content::Local { path: copy.path().to_string_lossy().into(), size: *size, sha256: sha256.clone() };
+        let write = PathOp { edit: Edit::Write { content, validator: None }, ..write.clone() };
+        self.attempt_here(attempt, &Op(Work::Path(Box::new(write)))).await
+    }
+}
+
+pub(super) fn streams(op: &Op) -> Option<&Content> {
+    let Work::Path(change) = &op.0 else { return None };
+    let Edit::Write { content, .. } = &change.edit else { return None };
+    match content {
+        Content::Bytes { bytes, .. } if bytes.len() > LARGEST_INLINE => Some(content),
+        Content::Local { .. } => Some(content),
+        Content::Bytes { .. } | Content::Download { .. } => None,
+    }
+}
+
+async fn upload_of(op: &Op) -> Result<Option<Upload>, Failure> {
+    Ok(match streams(op) {
+        Some(Content::Bytes { bytes, .. }) => Some((Box::new(io::Cursor::new(Arc::clone(bytes))), bytes.len() as u64)),
+        Some(Content::Local { path, size, .. }) => {
+            let file = tokio::fs::File::open(path)
+                .await
+                .map_err(|error| Failure::new(format!("can't read {path}: {error}")))?;
+            Some((Box::new(file), *size))
+        }
+        _ => None,
+    })
+}
+
+/// The file that was just written, as the host described it.
+fn written_entry(change: &PathOp, reply: &Reply) -> Option<Entry> {
+    let (now, planned) = (reply.text("now")?, change.after.as_ref()?);
+    let (_, mut status) = Status::parse(&now)?;
+    status.sha256 = planned.sha256.clone();
+    status.content = planned.content.clone().filter(|content| content.len() <= LARGEST_INLINE);
+    Some(Entry { status: Some(status), ..change.before.clone() })
+}
+
+fn judge(op: &Op, attempt: &Attempt<'_>, Ending { verdict, result }: Ending) -> Result<CommandResult, Failure> {
+    let reason = last_line(&result.stderr).unwrap_or("the host gave no reason");
+    let time = humantime::format_duration(attempt.timeout.unwrap_or_default());
+    let with_output = |kind, code, message: String| Failure::of(kind, message).with_output(code, printed(&result));
+    Err(match verdict.as_str() {
+        "ok" => return Ok(result),
+        "stale" => Failure::of(FailureKind::Stale, reason),
+        "drift" => Failure::of(FailureKind::Drift, reason),
+        "reverted" => Failure::of(FailureKind::Reverted, "the host's dead-man switch has undone the step"),
+        "timeout" => with_output(FailureKind::Timeout, None, format!("timed out after {time}")),
+        "survived" => {
+            let message = format!("timed out after {time}, and some of its processes could not be ended");
+            with_output(FailureKind::OutcomeUnknown, None, message)
+        }
+        "invalid" => {
+            let message = format!("`validate` refused the new content, so kflow did not {}", op.describe());
+            with_output(FailureKind::Exit, Some(result.code), message)
+        }
+        _ if op.is_command() => with_output(FailureKind::Exit, Some(result.code), "the command failed".into()),
+        _ if matches!(op.0, Work::Path(_) | Work::Restore { .. }) => {
+            let earlier = result.stderr.trim_end().rsplit_once('\n').map_or("", |(earlier, _)| earlier);
+            Failure::of(FailureKind::Exit, format!("can't {}: {reason}", op.describe())).with_output(None, earlier)
+        }
+        _ => with_output(FailureKind::Exit, Some(result.code), format!("can't {}", op.describe())),
+    })
+}
+
+/// Picks the new whole lines out of the pieces of output that the host sends while a command runs.
+struct LiveOutput<'a> {
+    show: &'a (dyn Fn(&str) + Sync),
+    /// How far stdout and stderr have been shown.
+    shown: [usize; 2],
+}
+
+impl LiveOutput<'_> {
+    fn take(&mut self, frame: &Frame) -> bool {
+        let ["live", stream, start] = frame.tag.split(' ').collect::<Vec<_>>()[..] else { return false };
+        let (start, shown) = (start.parse().unwrap_or(0), &mut self.shown[usize::from(stream == "err")]);
+        let is_end = |byte: &u8| matches!(byte, b'\n' | b'\r');
+        let Some(end) = frame.bytes.iter().rposition(is_end) else { return true };
+        // A piece that starts in mid-line could start in mid-secret.
+        let first_whole = frame.bytes.iter().position(is_end).unwrap_or(end);
+        let from = shown.checked_sub(start).filter(|&seen| seen <= end + 1).unwrap_or(first_whole).min(end);
+        *shown = start + end + 1;
+        let text = String::from_utf8_lossy(&frame.bytes[from..end]);
+        if let Some(line) = text.rsplit(['\n', '\r']).find(|line| !line.trim().is_empty()) {
+            (self.show)(line);
+        }
+        true
+    }
+}

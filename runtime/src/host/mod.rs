@@ -1,0 +1,37 @@
+//! Everything between an operation and a transport: connections, the shell on each host, and its state folder.
+
+mod apply;
+mod deadman;
+mod entry;
+mod facts;
+mod link;
+mod look;
+mod overlay;
+mod pool;
+mod probe;
+mod program;
+mod reboot;
+mod records;
+mod render;
+mod session;
+mod shell;
+mod view;
+mod wire;
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+pub use apply::Attempt;
+pub use deadman::{Armed, Deadman};
+pub(crate) use entry::{Account, Entry, Kind, Status, sha256};
+pub use pool::{Hosts, WireCounts};
+pub use probe::ProbeOptions;
+pub(crate) use program::without_comments;
+pub use records::Settled;
+pub use session::Session;
+pub(crate) use shell::random_name;
+pub use view::Prefetch;
+
+/// No lock of this module is held over work that can leave its data half changed.
+fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

@@ -1,0 +1,127 @@
+//! The sessions of one run, and the limit on how many connections they keep open.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex, Weak};
+use std::time::Duration;
+
+use futures_util::future::join_all;
+use rustix::process::{Resource, getrlimit};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+
+use super::locked;
+use super::session::Session;
+use super::view::Writes;
+use crate::transport::{Target, Transport};
+
+/// What a run has cost on the wire.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct WireCounts {
+    pub connections: u64,
+    pub round_trips: u64,
+}
+
+/// The hosts of one sitting of a run. Nothing is written on a host until it is claimed.
+pub struct Hosts {
+    shared: Arc<Shared>,
+    sessions: Mutex<HashMap<String, Arc<Session>>>,
+}
+
+pub(super) struct Shared {
+    pub transport: Arc<dyn Transport>,
+    pub recipe: String,
+    pub run: String,
+    pub epoch: u64,
+    pub connections: AtomicU64,
+    pub round_trips: AtomicU64,
+    pub writes: Mutex<Writes>,
+    /// The attempts of this sitting. The record of any other must be older than this sitting.
+    pub attempts: Mutex<HashSet<String>>,
+    room: Arc<Semaphore>,
+    connected: Mutex<Vec<Weak<Session>>>,
+}
+
+impl Hosts {
+    /// `epoch` rises with each resume or rollback of the run, and fences the sittings before it.
+    pub fn new(transport: Arc<dyn Transport>, recipe: &str, run: &str, epoch: u64) -> Hosts {
+        // A connection through a ProxyCommand takes three descriptors, and the rest of the program needs some too.
+        let descriptors = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
+        let links = (descriptors.saturating_sub(128) / 3).clamp(8, 1024);
+        let shared = Shared {
+            transport,
+            recipe: recipe.into(),
+            run: run.into(),
+            epoch,
+            connections: AtomicU64::default(),
+            round_trips: AtomicU64::default(),
+            writes: Mutex::default(),
+            attempts: Mutex::default(),
+            room: Arc::new(Semaphore::new(links as usize)),
+            connected: Mutex::default(),
+        };
+        Hosts { shared: Arc::new(shared), sessions: Mutex::default() }
+    }
+
+    /// The host's session. It connects on first use, and again when its link has dropped.
+    pub fn session(&self, target: &Target) -> Arc<Session> {
+        let mut sessions = locked(&self.sessions);
+        let new = || Session::new(self.shared.clone(), target.clone(), Arc::default());
+        sessions.entry(target.name.clone()).or_insert_with(new).clone()
+    }
+
+    /// A session with a newly authenticated connection of its own.
+    pub fn fresh(&self, target: &Target) -> Arc<Session> {
+        Session::new(self.shared.clone(), target.clone(), self.session(target).known.clone())
+    }
+
+    /// Like `fresh`, and the new session takes the place of the host's old one, whose link may be dead.
+    pub fn renew(&self, target: &Target) -> Arc<Session> {
+        let session = self.fresh(target);
+        locked(&self.sessions).insert(target.name.clone(), session.clone());
+        session
+    }
+
+    /// Drops what every session has cached.
+    pub fn forget(&self) {
+        locked(&self.shared.writes).forget_all();
+    }
+
+    pub fn counts(&self) -> WireCounts {
+        WireCounts {
+            connections: self.shared.connections.load(Ordering::Relaxed),
+            round_trips: self.shared.round_trips.load(Ordering::Relaxed),
+        }
+    }
+
+    /// Erases the output that was read from the hosts, and ends the connections.
+    pub async fn close(&self) {
+        let connected = std::mem::take(&mut *locked(&self.shared.connected));
+        let closing = connected.iter().filter_map(Weak::upgrade).map(|session| async move {
+            // A host that does not answer keeps the output until the run is pruned.
+            let _ = tokio::time::timeout(Duration::from_secs(5), session.erase_output()).await;
+            session.disconnect().await;
+        });
+        join_all(closing).await;
+    }
+}
+
+impl Shared {
+    /// Waits for room for one more connection, closing those that have been idle longest.
+    pub async fn make_room(&self, session: &Weak<Session>) -> OwnedSemaphorePermit {
+        let permit = loop {
+            if let Ok(permit) = self.room.clone().try_acquire_owned() {
+                break permit;
+            }
+            let connected: Vec<_> = locked(&self.connected).iter().filter_map(Weak::upgrade).collect();
+            let idle = connected.into_iter().filter_map(|session| Some((session.idle_since()?, session)));
+            match idle.min_by_key(|(since, _)| *since) {
+                Some((_, session)) => session.disconnect().await,
+                None => tokio::time::sleep(Duration::from_millis(50)).await,
+            }
+        };
+        let mut connected = locked(&self.connected);
+        connected.retain(|other| !other.ptr_eq(session) && other.upgrade().is_some_and(|other| other.is_in_use()));
+        connected.push(session.clone());
+        permit
+    }
+}

@@ -1,0 +1,304 @@
+# shellcheck shell=sh disable=SC2015,SC2034,SC2154
+# Changes one path. Before the path is touched, a note says how it was and how it will be, and a backup is kept.
+#
+# A path's fingerprint is `absent`, or its raw mode, owner and group followed by a file's hash or a link's target.
+
+# k_select CHANGE PATH
+k_select() {
+    k_note=$k_run/change-$1 k_backup=$k_run/backup-$1 k_path=$2 k_folder=${2%/*}/ k_new=${2%/*}/.kflow-$1
+}
+
+k_exists() {
+    [ -e "$1" ] || [ -L "$1" ]
+}
+
+# k_attributes PATH: sets k_is to the fingerprint's first part, and k_mode, k_owner, k_links, k_size and k_device.
+k_attributes() {
+    k_is=absent k_links=0
+    k_exists "$1" || return 0
+    k_is=$(stat -c '%f %u %g %a %h %s %d/%s:%f:%u:%g:%U:%G:%h' "$1") || return
+    k_described=${k_is#*/}
+    # shellcheck disable=SC2086 # Seven numbers.
+    set -- ${k_is%%/*}
+    k_is="$1 $2 $3 " k_owner=$2:$3 k_mode=$4 k_links=$5 k_size=$6 k_device=$7
+}
+
+k_fingerprint() {
+    k_attributes "$1" || return
+    if [ -L "$1" ]; then
+        k_is=$k_is$(readlink "$1")
+    elif [ -f "$1" ]; then
+        k_hash_sized "$1" "$k_size" && k_is=$k_is$k_sum
+    fi
+}
+
+# k_expect START: the path, just examined, must be as kflow saw it when it planned the change.
+k_expect() {
+    case $k_is in "$1"*) return ;; esac
+    k_verdict=stale
+    k_fail "$k_path changed while kflow was working on it"
+}
+
+# k_write_note KIND BEFORE AFTER
+k_write_note() {
+    printf '%s\n%s\n%s\n' "$1" "$2" "$3" >>"$k_note" || k_fail "can't write in $k_run"
+}
+
+# k_set_attributes PATH MODE OWNER: five digits make chmod clear a folder's set-group-id bit too.
+k_set_attributes() {
+    [ -z "$3" ] || chown -h -- "$3" "$1" || return
+    [ -z "$2" ] || chmod "00$2" "$1"
+}
+
+# k_make_parents PATH: lists each folder before making it, so that an undo can remove it.
+k_make_parents() {
+    until [ -d "${1%/*}/" ]; do
+        k_missing=${1%/*}
+        until [ -d "${k_missing%/*}/" ]; do k_missing=${k_missing%/*}; done
+        printf '%s\n' "$k_missing" >>"$k_run/parents" || return
+        umask 022
+        k_complaint=$(mkdir "$k_missing" 2>&1)
+        umask 077
+        [ -d "$k_missing" ] || k_fail "$k_complaint" || return
+        sync "$k_run/parents" "${k_missing%/*}/"
+    done
+}
+
+# Removes the empty folders above the path that this run made, whichever of its changes made them.
+k_remove_parents() {
+    k_above=${k_path%/*}
+    while [ -e "$k_run/parents" ] && grep -qxF -e "$k_above" "$k_run/parents"; do
+        [ ! -d "$k_above" ] || rmdir "$k_above" 2>/dev/null || break
+        k_above=${k_above%/*}
+    done
+    return 0
+}
+
+k_mount_points() {
+    cut -d ' ' -f 5 /proc/self/mountinfo | sed 's/\\040/ /g; s/\\011/\t/g; s/\\134/\\/g'
+}
+
+k_rename_into_place() {
+    if [ -d "$k_path" ]; then
+        # A link to a folder: plain mv would move into it, and older BusyBox has no -T.
+        mv -fT "$k_new" "$k_path" 2>/dev/null || { rm "$k_path" && mv "$k_new" "$k_path"; } || return
+    else
+        mv -f "$k_new" "$k_path" || return
+    fi
+    sync "$k_folder" 2>/dev/null
+    return 0
+}
+
+# The three sources of a new file's content. Each fills $k_new.
+
+k_inline() {
+    # shellcheck disable=SC2059 # The text is a format, which is how a shell can write any byte.
+    printf -- "$1" >"$k_new" || k_fail "can't write $k_new"
+}
+
+k_receive() {
+    true >"$k_new" || return
+    k_say ready
+    # Settling ends a receiver that waits on a dead link.
+    (k_process self && echo "receiver $k_boot $k_pid $k_started" >>"$k_at" && exec head -c "$1") <&4 >"$k_new"
+    k_code=$?
+    if [ "$k_code" != 0 ] && [ "$k_code" -lt 128 ]; then k_fail "can't write $k_new"; return; fi
+    [ "$(stat -c %s "$k_new")" != "$1" ] || return 0
+    k_verdict=interrupted
+    k_fail "the upload was cut short"
+}
+
+k_download() {
+    true >"$k_new" && k_spawn '' "set -- $(k_quote "$k_new")$k_nl$1"
+}
+
+# k_file CHANGE PATH EXPECTED MODE OWNER SUM VALIDATOR SOURCE_FUNCTION ARGUMENT
+k_file() {
+    k_select "$1" "$2"
+    k_expected=$3 k_wanted_mode=$4 k_wanted_owner=$5 k_wanted_sum=$6 k_in_place=''
+    if [ -f "$k_path" ] && [ ! -w "$k_folder" ]; then k_new=$k_run/new-$1 k_in_place=1; fi
+    k_make_parents "$k_path" && "$8" "$9" && k_validate "$7" && k_replace_file || k_give_up || return
+    k_say now "$k_described:$k_path"
+}
+
+k_give_up() {
+    k_code=$?
+    rm -f "$k_new"
+    k_remove_parents
+    return "$k_code"
+}
+
+k_validate() {
+    [ -n "$1" ] || return 0
+    k_spawn '' "set -- $(k_quote "$k_new")$k_nl$1" && return
+    k_verdict=${k_verdict:-invalid}
+    return "$k_code"
+}
+
+k_quote() {
+    printf "'%s'" "$(printf %s "$1" | sed "s/'/'\\\\''/g")"
+}
+
+k_replace_file() {
+    k_fingerprint "$k_path" && k_expect "$k_expected" || return
+    k_before=$k_is k_old_sum=$k_sum k_old_owner=$k_owner k_old_mode=$k_mode k_old_size=$k_size
+    [ "$k_links" -le 1 ] || k_in_place=1
+    if [ "$k_before" = absent ]; then k_dress_new_file; else k_dress_like_original; fi || return
+    k_fingerprint "$k_new" || return
+    if [ "$k_sum" != "${k_wanted_sum:-$k_sum}" ]; then
+        k_fail "the new content has the SHA-256 $k_sum, not $k_wanted_sum"
+        return
+    fi
+    k_after=$k_is
+    if [ "$k_before" = absent ]; then
+        k_write_note replace absent "$k_after" && k_sync "$k_new" "$k_note" || return
+        if k_exists "$k_path"; then k_abandon_stale; else k_rename_into_place; fi
+        return
+    fi
+    # Only root can give a file away, so another user's file is written in place.
+    [ -n "$k_wanted_owner" ] || [ "$k_owner" = "$k_old_owner" ] || k_in_place=1
+    k_back_up && k_write_note replace "$k_before" "$k_after" && k_sync "$k_new" "$k_backup" "$k_note" || return
+    # shellcheck disable=SC3013 # POSIX has -nt since 2024, and every shell long before.
+    if [ "$k_path" -nt "$k_backup" ] && [ "$k_path" -nt "$k_note" ]; then k_abandon_stale; return; fi
+    if [ -z "$k_in_place" ]; then
+        k_rename_into_place && return
+        k_mount_points | grep -qxF -e "$k_path" || return
+        true >"$k_at.err"
+    fi
+    k_overwrite
+}
+
+k_abandon_stale() {
+    rm -f "$k_note" "$k_backup"
+    k_is=changed
+    k_expect "$k_before"
+}
+
+k_dress_new_file() {
+    k_set_attributes "$k_new" "$k_wanted_mode" "$k_wanted_owner" || return
+    # Some file systems have no modes.
+    [ -n "$k_wanted_mode" ] || chmod 644 "$k_new" 2>/dev/null || true
+}
+
+# GNU cp carries over ACLs and security labels as well.
+k_dress_like_original() {
+    if cp --attributes-only --preserve=all "--no-preserve=timestamps,links${k_wanted_mode:+,mode}" \
+        "$k_path" "$k_new" 2>/dev/null; then
+        [ -n "$k_wanted_mode$k_wanted_owner" ] || return 0
+    else
+        chown "$k_old_owner" "$k_new" 2>/dev/null
+    fi
+    k_set_attributes "$k_new" "$k_wanted_mode" "$k_wanted_owner" || return
+    [ -n "$k_wanted_mode" ] || chmod "$k_old_mode" "$k_new" 2>/dev/null || true
+}
+
+k_back_up() {
+    cp -af "$k_path" "$k_backup" && k_hash_sized "$k_backup" "$k_old_size" && [ "$k_sum" = "$k_old_sum" ] && return
+    rm -f "$k_backup"
+    k_fail "can't keep a backup of $k_path in $k_run"
+}
+
+# For a file that has other names, is a mount point, or can't be replaced by this user.
+k_overwrite() {
+    k_write_note overwrite "$k_before" "$k_after" && sync "$k_note" || return
+    if k_set_attributes "$k_path" "$k_wanted_mode" "$k_wanted_owner" && cat "$k_new" >"$k_path" && sync "$k_path"; then
+        rm -f "$k_new"
+        k_keep_special_bits
+        k_fingerprint "$k_path" && k_write_note overwrite "$k_before" "$k_is"
+    else
+        k_put_back_content 2>/dev/null
+        return 1
+    fi
+}
+
+# Writing to a file, or changing its owner, clears its set-id bits.
+k_keep_special_bits() {
+    k_mode=${k_wanted_mode:-$k_old_mode}
+    [ "${#k_mode}" -lt 4 ] || chmod "$k_mode" "$k_path" 2>/dev/null
+}
+
+# k_link CHANGE PATH EXPECTED TARGET OWNER
+k_link() {
+    k_select "$1" "$2"
+    k_make_parents "$k_path" && k_replace_link "$3" "$4" "$5" || k_give_up
+}
+
+k_replace_link() {
+    k_fingerprint "$k_path" && k_expect "$1" || return
+    k_before=$k_is
+    if [ "$k_before" != absent ]; then
+        { [ "$k_links" -gt 1 ] && ln "$k_path" "$k_backup" 2>/dev/null; } || cp -af "$k_path" "$k_backup" || return
+        [ -L "$k_backup" ] || sync "$k_backup" || return
+    fi
+    ln -sfn -- "$2" "$k_new" && k_set_attributes "$k_new" '' "$3" && k_fingerprint "$k_new" || return
+    k_write_note replace "$k_before" "$k_is" && k_sync "$k_note" && k_rename_into_place
+}
+
+# k_directory CHANGE PATH EXPECTED MODE OWNER
+k_directory() {
+    k_select "$1" "$2"
+    k_make_parents "$k_path" && k_attributes "$k_path" && k_expect "$3" && k_make_directory "$4" "$5" || k_give_up
+}
+
+k_make_directory() {
+    k_write_note directory absent '' || return
+    [ -n "$1" ] || umask 022
+    mkdir "$k_path"
+    k_code=$?
+    umask 077
+    if [ "$k_code" != 0 ]; then
+        rm -f "$k_note"
+        if k_exists "$k_path"; then k_verdict=stale; fi
+        return 1
+    fi
+    k_set_attributes "$k_path" "$1" "$2" || { rmdir "$k_path"; return 1; }
+    k_sync "$k_note" && { sync "$k_folder" 2>/dev/null || true; }
+}
+
+# k_permit CHANGE PATH EXPECTED MODE OWNER: changes the mode or owner, and nothing else.
+k_permit() {
+    k_select "$1" "$2"
+    k_attributes "$k_path" && k_expect "$3" || return
+    k_before=$k_is k_wanted_mode=$4 k_old_mode=$k_mode
+    k_write_note attributes "$k_before" '' && k_sync "$k_note" || return
+    if ! k_set_attributes "$k_path" "$4" "$5"; then
+        k_put_back_attributes 2>/dev/null
+        return 1
+    fi
+    k_keep_special_bits
+    k_attributes "$k_path" && k_write_note attributes "$k_before" "$k_is" || return
+    sync "$k_path" 2>/dev/null || true
+}
+
+# k_remove CHANGE PATH EXPECTED: the path is moved into the state folder, so nothing is lost until the run is pruned.
+k_remove() {
+    k_select "$1" "$2"
+    k_real_run=$(cd -P "$k_run" && pwd) || return
+    case $k_real_run/ in "$k_path"/*) k_fail "$k_path holds kflow's state folder"; return ;; esac
+    k_mounted=$(k_mount_points)
+    case $k_nl$k_mounted$k_nl in
+        *"$k_nl$k_path$k_nl"* | *"$k_nl$k_path/"*) k_fail "$k_path is or holds a mount point"; return ;;
+    esac
+    k_attributes "$k_path" && k_expect "$3" || return
+    k_write_note remove "$k_is" absent && k_sync "$k_note" || return
+    if [ "$k_device" = "$(stat -c %d "$k_run")" ] && [ -w "$k_folder" ] && k_can_link_here; then
+        mv "$k_path" "$k_backup" || return
+    else
+        k_remove_by_copy || return
+    fi
+    sync "$k_folder" "$k_run" 2>/dev/null || true
+}
+
+# Between two mounts of one file system mv copies, and a failure halfway would leave neither side whole.
+k_can_link_here() {
+    ln "$k_note" "$k_new" 2>/dev/null && rm "$k_new"
+}
+
+k_remove_by_copy() {
+    if cp -a "$k_path" "$k_backup.part" && { sync -f "$k_run" 2>/dev/null || sync; } && mv "$k_path" "$k_new"; then
+        mv "$k_backup.part" "$k_backup" && sync "$k_run" && k_delete "$k_new"
+    else
+        k_delete "$k_backup.part"
+        k_fail "can't move $k_path to $k_run"
+    fi
+}

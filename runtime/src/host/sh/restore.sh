@@ -1,0 +1,137 @@
+# shellcheck shell=sh disable=SC2034,SC2154
+# Undoes the change of one path from its note, and tells how far a change got.
+
+# Sets k_how, k_before and k_after from the note's last whole entry. Fails if the change never began.
+k_read_note() {
+    k_how=''
+    [ -e "$k_note" ] || return 1
+    while IFS= read -r k_first && IFS= read -r k_second && IFS= read -r k_third; do
+        k_how=$k_first k_before=$k_second k_after=$k_third
+    done <"$k_note"
+    [ -n "$k_how" ]
+}
+
+# Sets k_stand to `before`, `after` or `neither`.
+k_compare() {
+    k_stand=neither
+    case $k_how in
+        directory)
+            if ! k_exists "$k_path"; then k_stand=before; elif [ -d "$k_path" ] && [ ! -L "$k_path" ]; then k_stand=after; fi
+            return
+            ;;
+        remove)
+            if ! k_exists "$k_path"; then k_stand=after; elif ! k_exists "$k_backup"; then k_stand=before; fi
+            return
+            ;;
+        attributes) k_attributes "$k_path" || return ;;
+        *) k_fingerprint "$k_path" || return ;;
+    esac
+    if [ "$k_is" = "$k_before" ]; then
+        k_stand=before
+    elif [ "$k_is" = "${k_after:-$k_is}" ] && [ "$k_is" != absent ]; then
+        k_stand=after
+    fi
+}
+
+# k_settle_path CHANGE PATH: for an attempt that died.
+k_settle_path() {
+    k_select "$1" "$2"
+    k_stand=before
+    if k_read_note; then k_compare || return; fi
+    case $k_stand in
+        before)
+            rm -f "$k_new" "$k_note" "$k_run/new-$1"
+            k_remove_parents
+            k_say cancelled
+            ;;
+        after) k_say exit "0 ok" ;;
+        neither) k_say conflict "$(k_describe_drift)" ;;
+    esac
+}
+
+k_describe_drift() {
+    printf '%s is neither as it was nor as this run left it' "$k_path"
+    if k_exists "$k_backup"; then printf '; the original is in %s' "$k_backup"; fi
+}
+
+k_drift() {
+    k_verdict=drift
+    k_fail "$1"
+}
+
+# k_restore CHANGE PATH EPOCH_OF_THE_CHANGE
+k_restore() {
+    k_select "$1" "$2"
+    if [ "$k_born" -gt "$3" ]; then
+        k_drift "the host has lost this run's records, so $k_path can't be restored"
+        return
+    fi
+    k_stand=before
+    if k_read_note; then k_compare || return; fi
+    case $k_stand:$k_how in
+        neither:*) k_drift "$(k_describe_drift)" ;;
+        before:*) ;;
+        after:directory) rmdir "$k_path" || k_drift "$k_path is not empty, so it stays" ;;
+        after:attributes) k_put_back_attributes ;;
+        after:remove) k_put_back_removed ;;
+        after:overwrite) k_check_backup && k_put_back_content ;;
+        after:replace) if [ "$k_before" = absent ]; then rm -f "$k_path"; else k_check_backup && k_put_back_file; fi ;;
+    esac || return
+    sync "$k_folder" 2>/dev/null
+    # Without its note, a repeated undo does nothing.
+    rm -rf "$k_note" "$k_new" "$k_backup" "$k_backup.part" "$k_run/new-$1"
+    k_remove_parents
+}
+
+k_check_backup() {
+    k_fingerprint "$k_backup" || return
+    [ "$k_is" != absent ] && [ "${k_is#* * * }" = "${k_before#* * * }" ] && return
+    k_drift "the backup $k_backup is missing or damaged, so $k_path stays as it is"
+}
+
+k_put_back_attributes() {
+    k_attributes "$k_path" || return
+    [ "${k_before#"$k_is"}" = "$k_before" ] || return 0
+    k_raw=${k_before%% *} k_rest=${k_before#* }
+    k_old_owner=${k_rest%% *} k_rest=${k_rest#* }
+    k_old_owner=$k_old_owner:${k_rest%% *}
+    [ "$k_old_owner" != "$k_owner" ] || k_old_owner=''
+    k_old_mode=$(printf %o $((0x$k_raw & 4095)))
+    [ ! -L "$k_path" ] || k_old_mode=''
+    k_set_attributes "$k_path" "$k_old_mode" "$k_old_owner"
+}
+
+k_put_back_content() {
+    cat "$k_backup" >"$k_path" && k_put_back_attributes && sync "$k_path" || return
+    touch -r "$k_backup" "$k_path" 2>/dev/null || true
+}
+
+k_put_back_file() {
+    rm -f "$k_new"
+    if [ -L "$k_backup" ]; then
+        cp -a "$k_backup" "$k_new"
+    else
+        { ln "$k_backup" "$k_new" 2>/dev/null || cp -a "$k_backup" "$k_new"; } && sync "$k_new"
+    fi && k_rename_into_place && return
+    rm -f "$k_new"
+    return 1
+}
+
+k_put_back_removed() {
+    k_make_parents "$k_path" || return
+    if ! k_exists "$k_backup"; then
+        # The power failed after the path was set aside and before its copy was named.
+        k_exists "$k_new" || k_drift "the backup $k_backup is missing, so $k_path can't be restored" || return
+        mv "$k_new" "$k_path"
+        return
+    fi
+    k_delete "$k_new"
+    if k_can_link_here; then
+        mv "$k_backup" "$k_path"
+    elif cp -a "$k_backup" "$k_new" && { sync -f "$k_folder" 2>/dev/null || sync; } && mv "$k_new" "$k_path"; then
+        k_delete "$k_backup"
+    else
+        k_delete "$k_new"
+        return 1
+    fi
+}

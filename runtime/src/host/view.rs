@@ -1,0 +1,144 @@
+//! The cache of what was seen at a host's paths, and the record of writes that tells when it is out of date.
+
+use std::collections::HashMap;
+use std::time::{Duration, Instant};
+
+use indexmap::IndexMap;
+
+use super::entry::{Entry, folders_above};
+use crate::failure::Failure;
+
+/// Others change hosts too, so nothing older than this is believed.
+const FRESH_FOR: Duration = Duration::from_secs(5);
+const MOST_PATHS_AT_ONCE: usize = 256;
+
+/// A path that an action will look at.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Prefetch {
+    pub path: String,
+    /// The action needs the file's content too.
+    pub content: bool,
+}
+
+/// When this run last changed what. It is shared, because several host names may be one machine.
+#[derive(Default)]
+pub(super) struct Writes {
+    clock: u64,
+    forgotten: u64,
+    machines: HashMap<String, MachineWrites>,
+}
+
+#[derive(Default)]
+struct MachineWrites {
+    /// The last change that may have moved any path.
+    reshaped: u64,
+    paths: HashMap<String, u64>,
+    /// Folders that a write below them may have made.
+    parents: HashMap<String, u64>,
+}
+
+impl Writes {
+    pub fn now(&mut self) -> u64 {
+        self.clock += 1;
+        self.clock
+    }
+
+    pub fn forget_all(&mut self) {
+        self.forgotten = self.now();
+    }
+
+    pub fn is_forgotten(&self, time: u64) -> bool {
+        time < self.forgotten
+    }
+
+    pub fn note_reshaped(&mut self, machine: &str) {
+        self.machines.entry(machine.into()).or_default().reshaped = self.now();
+    }
+
+    pub fn note_path(&mut self, machine: &str, path: &str) {
+        let now = self.now();
+        let writes = self.machines.entry(machine.into()).or_default();
+        writes.paths.insert(path.into(), now);
+        writes.parents.extend(folders_above(path).map(|folder| (folder.into(), now)));
+    }
+
+    fn outdates(&self, machine: &str, time: u64, entry: Option<&Entry>) -> bool {
+        let Some(writes) = self.machines.get(machine) else { return self.is_forgotten(time) };
+        let written = entry.and_then(|entry| writes.paths.get(&entry.path));
+        let made = entry.filter(|entry| entry.status.is_none()).and_then(|entry| writes.parents.get(&entry.path));
+        [Some(&self.forgotten), Some(&writes.reshaped), written, made].into_iter().flatten().any(|&write| write > time)
+    }
+}
+
+struct Sighting {
+    found: Result<Entry, Failure>,
+    /// When the host was asked, on the clock of `Writes` and on the real one.
+    time: u64,
+    instant: Instant,
+}
+
+#[derive(Default)]
+pub(super) struct View {
+    sightings: HashMap<String, Sighting>,
+    /// When a command last ended on the host.
+    dropped: u64,
+    /// Paths that coming actions will look at, and whether they need the content.
+    unread: IndexMap<String, bool>,
+    /// How many paths were looked up since the last request, if there has been one.
+    lookups: Option<usize>,
+}
+
+impl View {
+    pub fn expect(&mut self, path: String, content: bool) {
+        *self.unread.entry(path).or_default() |= content;
+    }
+
+    pub fn get(&mut self, path: &str, writes: &Writes, machine: &str) -> Option<Result<Entry, Failure>> {
+        if self.unread.shift_remove(path).is_some() {
+            self.lookups = self.lookups.map(|count| count + 1);
+        }
+        self.fresh(path, writes, machine).map(|sighting| sighting.found.clone())
+    }
+
+    fn fresh(&self, path: &str, writes: &Writes, machine: &str) -> Option<&Sighting> {
+        self.sightings.get(path).filter(|sighting| {
+            sighting.time > self.dropped
+                && sighting.instant.elapsed() < FRESH_FOR
+                && !writes.outdates(machine, sighting.time, sighting.found.as_ref().ok())
+        })
+    }
+
+    /// The coming paths to read along with one that is needed now. Where commands keep emptying the cache, few of
+    /// them would be used, so their number follows how many were used last time.
+    pub fn next_batch(&mut self, writes: &Writes, machine: &str) -> Vec<Prefetch> {
+        let most = self.lookups.replace(0).map_or(MOST_PATHS_AT_ONCE, |used| (used * 4).clamp(8, MOST_PATHS_AT_ONCE));
+        let missing = self.unread.iter().take(most).filter(|(path, _)| self.fresh(path, writes, machine).is_none());
+        missing.map(|(path, &content)| Prefetch { path: path.clone(), content }).collect()
+    }
+
+    pub fn store(&mut self, found: impl IntoIterator<Item = (String, Result<Entry, Failure>)>, time: u64) {
+        let instant = Instant::now();
+        self.sightings.retain(|_, sighting| sighting.instant.elapsed() < FRESH_FOR);
+        self.sightings.extend(found.into_iter().map(|(path, found)| (path, Sighting { found, time, instant })));
+    }
+
+    /// The fresh names of the file at a real path.
+    pub fn names_of(&self, real: &str, writes: &Writes, machine: &str) -> Vec<String> {
+        let leads_there = |sighting: &Sighting| sighting.found.as_ref().is_ok_and(|entry| entry.path == real);
+        let names = self.sightings.iter().filter(|(_, sighting)| leads_there(sighting)).map(|(name, _)| name);
+        names.filter(|name| self.fresh(name, writes, machine).is_some()).cloned().collect()
+    }
+
+    pub fn drop_before(&mut self, time: u64) {
+        self.dropped = time;
+        self.drop_entries();
+    }
+
+    pub fn is_dropped(&self, time: u64) -> bool {
+        time < self.dropped
+    }
+
+    pub fn drop_entries(&mut self) {
+        self.sightings = HashMap::new();
+    }
+}
