@@ -133,8 +133,8 @@ impl Action for Package {
             old_versions.chain(unlisted.iter().map(|name| format!("{name} is not in the index yet"))).collect();
         let forward = PackageOp { manager: survey.manager, change: random_name(), task: Task::Change(steps) };
         let undo = PackageOp { task: Task::Undo { names: wanted.names }, ..forward.clone() };
-        let summary =
-            forward.describe() + &if notes.is_empty() { String::new() } else { format!(" ({})", notes.join(", ")) };
+        let notes = if notes.is_empty() { String::new() } else { format!(" ({})", notes.join(", ")) };
+        let summary = format!("{}{notes}", forward.describe());
         Ok(vec![Change::new(summary, Op(Work::Packages(forward))).with_undo(Op(Work::Packages(undo)))])
     }
 

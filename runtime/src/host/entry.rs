@@ -31,7 +31,7 @@ pub(crate) enum Kind {
 #[derive(Clone, Debug)]
 pub(crate) struct Status {
     /// The kind and the permissions, as in `st_mode`.
-    raw_mode: u32,
+    pub(super) raw_mode: u32,
     pub user: Account,
     pub group: Account,
     pub size: u64,
