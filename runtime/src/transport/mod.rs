@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use tokio::io::{AsyncRead, AsyncWrite};
 
 pub use self::local::Local;
-pub use self::ssh::{Prompt, Ssh, SshOptions};
+pub use self::ssh::{Prompt, Ssh, SshOptions, SshSettings};
 
 /// A host's connection options, as the recipe or inventory gave them.
 #[derive(Clone, Default, PartialEq)]

@@ -1,25 +1,213 @@
 //! SSH, with the configuration, keys and trust that OpenSSH's client would use.
 
+mod algorithms;
+mod config;
+mod dial;
+mod files;
+mod gate;
+mod handshake;
+mod jump;
+mod keys;
+mod known_hosts;
+mod link;
+mod login;
 mod options;
+mod pattern;
+mod questions;
+mod trust;
 
-use std::sync::Arc;
+use std::collections::HashMap;
+use std::net::IpAddr;
+use std::sync::{Arc, Mutex, OnceLock};
+use std::time::Duration;
 
 use async_trait::async_trait;
-pub use options::{Prompt, SshOptions};
+use futures_util::future::BoxFuture;
+use tokio::time::{sleep, timeout};
 
-use super::{Connection, LinkError, Target, Transport};
+pub use self::config::SshSettings;
+use self::config::{Config, Proxy};
+use self::dial::ProxyProcess;
+use self::gate::Gate;
+use self::handshake::{Fault, Heard, Purpose};
+use self::jump::SharedJump;
+use self::keys::Keyring;
+use self::link::{Carrier, Link};
+use self::login::Login;
+pub use self::options::{Prompt, SshOptions};
+use self::questions::Questions;
+use self::trust::{Expected, Trusted};
+use super::{Connection, Identity, LinkError, Target, Transport};
 
-pub struct Ssh;
+/// For each answer during a login, unless `ConnectTimeout` says otherwise.
+const DEFAULT_PATIENCE: Duration = Duration::from_secs(30);
+/// The pauses, in milliseconds, after a server has dropped a login. Each is stretched by up to as much again.
+const PAUSES: [u64; 8] = [25, 50, 100, 200, 400, 600, 800, 1000];
+const MAX_HOPS: usize = 16;
 
-impl Ssh {
-    pub fn new(_options: SshOptions) -> Self {
-        Self
-    }
+/// Reaches hosts as `ssh` would. One value serves any number of hosts, and reads nothing until the first.
+pub struct Ssh {
+    options: SshOptions,
+    config: OnceLock<Result<Config, String>>,
+    trusted: Arc<Mutex<Trusted>>,
+    keyring: Keyring,
+    questions: Option<Questions>,
+    gates: Mutex<HashMap<String, Arc<Gate>>>,
+    jumps: Mutex<HashMap<String, Arc<SharedJump>>>,
+}
+
+/// One address of a target, ready to be dialled.
+struct Endpoint<'a> {
+    settings: SshSettings,
+    password: Option<&'a str>,
+    expected: Arc<Expected>,
+    purpose: Purpose,
 }
 
 #[async_trait]
 impl Transport for Ssh {
-    async fn connect(&self, _target: &Target) -> Result<Arc<dyn Connection>, LinkError> {
-        Err(LinkError::Refused("SSH is not built yet".into()))
+    async fn connect(&self, target: &Target) -> Result<Arc<dyn Connection>, LinkError> {
+        Ok(Arc::new(self.link(target, &[]).await?))
+    }
+}
+
+impl Ssh {
+    pub fn new(options: SshOptions) -> Self {
+        Self {
+            config: OnceLock::new(),
+            trusted: Arc::default(),
+            keyring: Keyring::default(),
+            questions: options.prompt.clone().map(Questions::new),
+            gates: Mutex::default(),
+            jumps: Mutex::default(),
+            options,
+        }
+    }
+
+    /// How `address` would be reached with `target`'s options. It connects to nothing.
+    pub async fn settings(&self, address: &str, target: &Target) -> Result<SshSettings, LinkError> {
+        let config = self.config.get_or_init(|| Config::load(self.options.config.as_deref()));
+        let config = config.as_ref().map_err(|error| LinkError::Refused(error.clone()))?;
+        config.settings(address, target).await.map_err(LinkError::Refused)
+    }
+
+    /// Tries each address in turn. `routes` are the jump hosts that are waiting for this link, itself included.
+    fn link<'a>(&'a self, target: &'a Target, routes: &'a [String]) -> BoxFuture<'a, Result<Link, LinkError>> {
+        Box::pin(async move {
+            let addresses =
+                if target.addresses.is_empty() { std::slice::from_ref(&target.name) } else { &target.addresses };
+            let mut failures = Vec::new();
+            for address in addresses {
+                match self.link_to(address, target, routes).await {
+                    Err(LinkError::Unreachable(why)) => failures.push(why),
+                    result => return result,
+                }
+            }
+            Err(LinkError::Unreachable(failures.join("; ")))
+        })
+    }
+
+    async fn link_to(&self, address: &str, target: &Target, routes: &[String]) -> Result<Link, LinkError> {
+        let settings = self.settings(address, target).await?;
+        let name = format!("{}@{} port {}", settings.user, settings.host_name, settings.port);
+        let refused = |why| LinkError::Refused(format!("{name}: {why}"));
+        let unreachable = |why| LinkError::Unreachable(format!("{name}: {why}"));
+        let expected = match &target.host_key {
+            Some(key) => Expected::pinned(key),
+            None => Expected::listed(&self.trusted, &self.options, &settings).await,
+        };
+        let hop = match &settings.proxy {
+            Some(Proxy::Jump(jump)) => Some(jump::last_hop(jump).map_err(refused)?),
+            _ => None,
+        };
+        let gate = self.gate(&settings, hop.as_ref());
+        let purpose = if routes.is_empty() { Purpose::Commands } else { Purpose::Jump };
+        let expected = Arc::new(expected.map_err(refused)?);
+        let endpoint = Endpoint { settings, password: target.password.as_deref(), expected, purpose };
+        let mut pauses = PAUSES.into_iter();
+        loop {
+            let jump = match &hop {
+                Some(hop) => Some(self.jump(hop, routes).await?),
+                None => None,
+            };
+            let why = match gate.pass(|| self.log_in(&endpoint, jump)).await {
+                Ok(link) => return Ok(link),
+                Err(Fault::Dropped(why)) => why,
+                Err(Fault::Refused(why)) => return Err(refused(why)),
+                Err(Fault::Unreachable(why)) => return Err(unreachable(why)),
+                Err(Fault::Silent(time)) => {
+                    return Err(unreachable(format!("no answer in {}", humantime::format_duration(time))));
+                }
+            };
+            let pause = pauses.next().ok_or_else(|| unreachable(why))?;
+            sleep(Duration::from_millis(pause + getrandom::u64().unwrap_or_default() % pause)).await;
+        }
+    }
+
+    async fn jump(&self, hop: &Target, routes: &[String]) -> Result<Arc<Link>, LinkError> {
+        let route = jump::route(hop);
+        if routes.contains(&route) || routes.len() == MAX_HOPS {
+            let hint = "give it `ProxyJump none` ahead of the line that applies to every host";
+            return Err(LinkError::Refused(format!("the jump host {} is reached through itself; {hint}", hop.name)));
+        }
+        let shared = self.jumps.lock().unwrap().entry(route.clone()).or_default().clone();
+        let routes = [routes, &[route]].concat();
+        shared.get(self.link(hop, &routes)).await.map_err(|error| match error {
+            LinkError::Refused(why) => LinkError::Refused(format!("jump host {why}")),
+            other => LinkError::Unreachable(format!("jump host {other}")),
+        })
+    }
+
+    /// One gate for each sshd, as far as that can be told without connecting.
+    fn gate(&self, settings: &SshSettings, hop: Option<&Target>) -> Arc<Gate> {
+        let server = match &settings.proxy {
+            Some(Proxy::Command { place, .. }) => place.clone(),
+            _ => {
+                let is_loopback = settings.host_name.parse().is_ok_and(|address: IpAddr| address.is_loopback());
+                let machine = if is_loopback { "localhost" } else { &settings.host_name };
+                format!("{} {machine} {}", hop.map(jump::route).unwrap_or_default(), settings.port)
+            }
+        };
+        self.gates.lock().unwrap().entry(server).or_default().clone()
+    }
+
+    async fn log_in(&self, endpoint: &Endpoint<'_>, jump: Option<Arc<Link>>) -> Result<Link, Fault> {
+        let Endpoint { settings, password, expected, purpose } = endpoint;
+        if let Some(questions) = &self.questions {
+            questions.until_answered().await;
+        }
+        let patience = settings.connect_timeout.unwrap_or(DEFAULT_PATIENCE);
+        let silent = |_| Fault::Silent(patience);
+        let (proxy, stream) = match (&jump, &settings.proxy) {
+            (Some(jump), _) => (None, timeout(patience, dial::tunnel(jump, settings)).await.map_err(silent)??),
+            (None, Some(Proxy::Command { line, .. })) => {
+                ProxyProcess::start(line).map(|(proxy, stream)| (Some(proxy), stream))?
+            }
+            (None, _) => (None, dial::socket(settings).await?),
+        };
+        let heard = Arc::<Mutex<Heard>>::default();
+        let explain = |fault| {
+            let fault = if let Some(proxy) = &proxy { proxy.explain(fault) } else { fault };
+            heard.lock().unwrap().explain(fault)
+        };
+        let exchange = handshake::exchange_keys(stream, settings, *purpose, expected.clone(), heard.clone());
+        let mut handle = timeout(patience, exchange).await.map_err(silent)?.map_err(explain)?;
+        let login = Login::new(&mut handle, settings, self.questions.as_ref(), *password, patience);
+        if let Err(fault) = login.run(&self.keyring).await {
+            if handle.is_closed() {
+                // Its last words are recorded as it ends.
+                let _ = timeout(patience, handle).await;
+            }
+            return Err(explain(fault));
+        }
+        let host_key = heard.lock().unwrap().fingerprint.clone();
+        let identity = Identity {
+            address: settings.host_name.clone(),
+            port: settings.port,
+            user: settings.user.clone(),
+            host_key,
+        };
+        let carrier = Arc::new(Carrier { _jump: jump, _proxy: proxy });
+        Ok(Link { handle, identity, env: settings.env.clone(), closed: Default::default(), carrier })
     }
 }
