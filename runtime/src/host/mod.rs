@@ -15,6 +15,8 @@ mod records;
 mod render;
 mod session;
 mod shell;
+#[cfg(test)]
+mod tests;
 mod view;
 mod wire;
 
