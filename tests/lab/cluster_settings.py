@@ -28,14 +28,15 @@ def cluster_parameters() -> dict[str, Any]:
         "ClusterConfiguration": {
             "encryptionAlgorithm": "ECDSA-P256",
             "etcd": {"local": {"imageTag": ETCD_TAG, "extraArgs": arguments({"heartbeat-interval": "1000", "election-timeout": "10000"})}},
+            "apiServer": {"extraArgs": arguments({"enable-priority-and-fairness": "false", "watch-cache": "false"})},
             "controllerManager": {"extraArgs": leases + arguments({"node-monitor-grace-period": "10m"})},
             "scheduler": {"extraArgs": leases},
         },
-        "KubeletConfiguration": {"runtimeRequestTimeout": "10m", "serializeImagePulls": True},
+        "KubeletConfiguration": {"runtimeRequestTimeout": "10m"},
         "KubeProxyConfiguration": {"mode": "nftables"},
     }
     rare = {"periodSeconds": 60, "timeoutSeconds": 60, "failureThreshold": 60}
-    patches = {}
+    patches: dict[str, Any] = {"corednsdeployment": {"spec": {"replicas": 1}}}
     for name in ("etcd", "kube-apiserver", "kube-scheduler", "kube-controller-manager"):
         probes = {"livenessProbe": rare, "startupProbe": rare | {"periodSeconds": 20}}
         if name != "kube-controller-manager":

@@ -13,12 +13,14 @@ from rootfs import SUITE, rootfs
 KERNEL_OPTIONS = (
     "root=/dev/vda rw console=ttyS0 quiet net.ifnames=0 "
     # What follows only saves emulated cycles.
-    "mitigations=off nokaslr norandmaps audit=0 apparmor=0 init_on_alloc=0 tsc=reliable no_timer_check nowatchdog cryptomgr.notests"
+    "mitigations=off nokaslr norandmaps audit=0 apparmor=0 init_on_alloc=0 tsc=reliable no_timer_check nowatchdog cryptomgr.notests "
+    "highres=off"
 )
 MASKED = (
     "apt-daily.timer apt-daily-upgrade.timer dpkg-db-backup.timer e2scrub_all.timer e2scrub_reap.service fstrim.timer "
     "getty@tty1.service getty-static.service serial-getty@ttyS0.service ldconfig.service "
-    "systemd-journal-catalog-update.service systemd-hwdb-update.service systemd-firstboot.service"
+    "systemd-journal-catalog-update.service systemd-hwdb-update.service systemd-firstboot.service "
+    "dev-hugepages.mount sys-kernel-tracing.mount sys-kernel-config.mount sys-fs-fuse-connections.mount modprobe@.service"
 )
 CLOUD_CONFIG = """\
 datasource_list: [NoCloud]
@@ -30,6 +32,11 @@ cloud_final_modules: [package_update_upgrade_install, scripts_vendor, scripts_us
 """
 FILES = {
     "etc/fstab": "/dev/vda / ext4 defaults,noatime 0 0\n",
+    # QEMU forgets its translated jumps at each context switch, so the scheduler is told to switch seldom.
+    "etc/tmpfiles.d/lab.conf": (
+        "w /sys/kernel/debug/sched/base_slice_ns - - - - 20000000\n"
+        "w /sys/kernel/debug/sched/features - - - - NO_WAKEUP_PREEMPTION\n"
+    ),
     "etc/hostname": "localhost\n",
     "etc/hosts": "127.0.0.1 localhost\n",
     "etc/machine-id": "",
