@@ -5,6 +5,7 @@ The real kubeadm starts, joins and resets them. Only its preflight checks are sk
 
 import json
 import re
+import shlex
 
 from nodes import POD_CIDR, SERVICE_CIDR, Lab, Node, run, wait_for
 
@@ -86,7 +87,7 @@ def first_control_plane(lab: Lab) -> Node:
 
 def set_corefile(node: Node, text: str) -> None:
     patch = json.dumps({"data": {"Corefile": text}})
-    kubectl(node, "-n kube-system patch configmap coredns --type merge --patch-file /dev/stdin", patch)
+    kubectl(node, f"-n kube-system patch configmap coredns --type merge --patch {shlex.quote(patch)}")
     kubectl(node, "-n kube-system delete pods -l k8s-app=kube-dns --wait=false")
 
 
