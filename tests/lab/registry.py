@@ -86,7 +86,7 @@ def build(folder: Path) -> None:
     name, tag = WORKLOAD.removeprefix("docker.io/").split(":")
     storage.image(name, tag, [busybox, page], ["httpd", "-f", "-p", "80", "-h", "/www"])
 
-    etcd = storage.layer({f"usr/local/bin/{name}": unpacked / "usr/bin" / name for name in ("etcd", "etcdctl")})
+    etcd = storage.layer({f"usr/local/bin/{name}": unpacked / "usr/bin" / name for name in ("etcd", "etcdctl", "etcdutl")})
     storage.image("etcd", ETCD_TAG, [busybox, nft, etcd], ["etcd"])
     coredns = storage.layer({"usr/local/bin/coredns": conda("coredns", "coredns=1.8.4") / "coredns"})
     for tag in COREDNS_TAGS:
