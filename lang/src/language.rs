@@ -7,7 +7,9 @@ use std::collections::BTreeMap;
 use indexmap::IndexMap;
 use rhai::{Engine, RhaiNativeFunc};
 
+use crate::eval::engine;
 use crate::signature::{FunctionDoc, Signature};
+use crate::vocabulary;
 
 /// The actions, `std` modules and functions that recipes may use. Build it once and share it in an `Arc`.
 pub struct Language {
@@ -20,12 +22,13 @@ pub struct Language {
 impl Language {
     /// A language with the built-in functions, and no actions or modules.
     pub fn new() -> Language {
-        Language {
-            engine: Engine::new_raw(),
-            actions: IndexMap::new(),
-            modules: BTreeMap::new(),
-            functions: Vec::new(),
-        }
+        let describe = |(name, params, doc): (&str, &[&str], &str)| FunctionDoc {
+            name: name.into(),
+            params: params.iter().map(|&param| param.into()).collect(),
+            doc: doc.into(),
+        };
+        let functions = vocabulary::FUNCTIONS.map(describe).into();
+        Language { engine: engine::new(), actions: IndexMap::new(), modules: BTreeMap::new(), functions }
     }
 
     /// Adds a verb that steps can use.

@@ -1,20 +1,43 @@
-//! The kflow language.
+//! The kflow language. It does no IO: files come through a [`Loader`], and hosts are reached through a [`World`].
+//!
+//! [`compile`] parses and checks a recipe against a [`Language`]. [`Recipe::plan`] expands it into a [`Plan`], a graph of
+//! steps on hosts, and the plan evaluates each step's expressions when the runtime reaches them.
 
+mod body;
+mod check;
+mod diagnostic;
+mod eval;
+mod files;
 mod inputs;
+mod item;
 mod language;
+pub mod limits;
+mod plan;
+mod recipe;
 pub mod shell;
 mod signature;
 mod source;
 mod suggest;
+mod syntax;
 mod value;
+mod vocabulary;
 mod world;
 
+pub use body::{ActionCall, Body, Check, Frame, Kind, Locals, Retry, Statement, Tested, Uses, WatchCheck};
+pub use diagnostic::{Diagnostic, Diagnostics, Severity};
+pub use eval::code::Expr;
+pub use eval::env::Env;
 pub use inputs::{Input, Inputs, Inventory, InventoryHost};
+pub use item::GroupDoc;
 pub use language::Language;
+pub use plan::fleet::Host;
+pub use plan::{Node, Plan, Section, Step, Watch, Work};
+pub use recipe::{Recipe, compile};
 pub use rhai;
 pub use shell::{Command, Hole, ShellError};
 pub use signature::{Args, FunctionDoc, Param, Signature, Type};
 pub use source::{FileId, Loader, Location, Snapshot, Span};
 pub use suggest::did_you_mean;
 pub use value::{CommandResult, Value};
+pub use vocabulary::statements;
 pub use world::{EvalError, Fault, Probe, World};

@@ -161,6 +161,16 @@ impl Param {
         }
     }
 
+    /// Whether a value, which may be large, needs no coercion and so no copy.
+    pub(crate) fn takes_unchanged(&self, value: &Value) -> bool {
+        self.one_of.is_empty()
+            && match (self.kind, value) {
+                (Type::Any, _) | (Type::List, Value::List(_)) | (Type::Map, Value::Map(_)) => true,
+                (Type::Hosts, Value::List(items)) => items.iter().all(|item| item.as_host().is_some()),
+                _ => false,
+            }
+    }
+
     /// Checks a value against the type and the choices. The error is a whole sentence.
     pub fn coerce(&self, value: Value) -> Result<Value, String> {
         let value = self.kind.coerce(value).map_err(|why| format!("`{}` {why}", self.name))?;

@@ -2,6 +2,9 @@
 
 use std::collections::BTreeMap;
 use std::io;
+use std::ops::Range;
+use std::path::Path;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
@@ -49,4 +52,113 @@ pub struct Location {
     pub line: usize,
     pub column: usize,
     pub source_line: String,
+}
+
+impl Span {
+    pub(crate) fn new(file: FileId, range: Range<usize>) -> Span {
+        // Files are far smaller than 4 GiB: see `limits::FILE_BYTES`.
+        Span { file, start: range.start as u32, end: range.end as u32 }
+    }
+
+    pub(crate) fn range(self) -> Range<usize> {
+        self.start as usize..self.end as usize
+    }
+
+    /// From the start of this span to the end of `last`.
+    pub(crate) fn to(self, last: Span) -> Span {
+        Span { end: last.end, ..self }
+    }
+}
+
+/// A file's text, without a byte-order mark and with `\n` for every line end.
+#[derive(Clone, Debug)]
+pub(crate) struct Source {
+    pub path: String,
+    pub text: String,
+    /// It is one of the `std` modules.
+    pub standard: bool,
+    line_starts: Vec<usize>,
+}
+
+impl Source {
+    pub fn new(path: &str, saved: &str, standard: bool) -> Source {
+        let text = saved.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n");
+        let line_starts = std::iter::once(0).chain(text.match_indices('\n').map(|(at, _)| at + 1)).collect();
+        Source { path: path.into(), text, standard, line_starts }
+    }
+
+    /// The line that holds a byte, counted from 0.
+    pub fn line_of(&self, offset: usize) -> usize {
+        self.line_starts.partition_point(|&start| start <= offset) - 1
+    }
+
+    /// The bytes of a line without its end. Past the last line, the range is empty.
+    pub fn line_range(&self, line: usize) -> Range<usize> {
+        let start = self.line_starts.get(line).copied().unwrap_or(self.text.len());
+        start..self.line_starts.get(line + 1).map_or(self.text.len(), |next| next - 1)
+    }
+
+    fn comment(&self, line: usize) -> Option<&str> {
+        let text = self.text[self.line_range(line)].trim().strip_prefix('#').filter(|text| !text.starts_with('{'))?;
+        Some(text.strip_prefix(' ').unwrap_or(text))
+    }
+
+    /// The comment lines directly above something that starts its line.
+    pub fn doc_above(&self, offset: usize) -> String {
+        let line = self.line_of(offset);
+        if !self.text[self.line_starts[line]..offset].trim().is_empty() {
+            return String::new();
+        }
+        let mut lines: Vec<_> = (0..line).rev().map_while(|above| self.comment(above)).collect();
+        lines.reverse();
+        lines.join("\n")
+    }
+
+    /// The comment that opens the file, without a `#!` line.
+    pub fn opening_comment(&self) -> String {
+        let first = usize::from(self.text.starts_with("#!"));
+        (first..self.line_starts.len()).map_while(|line| self.comment(line)).collect::<Vec<_>>().join("\n")
+    }
+}
+
+/// The files of one recipe, the recipe itself first.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Sources(Vec<Arc<Source>>);
+
+impl Sources {
+    pub fn add(&mut self, source: Source) -> FileId {
+        self.0.push(Arc::new(source));
+        FileId(self.0.len() as u32 - 1)
+    }
+
+    pub fn file(&self, file: FileId) -> &Arc<Source> {
+        &self.0[file.0 as usize]
+    }
+
+    pub fn find(&self, path: &str) -> Option<FileId> {
+        self.0.iter().position(|source| source.path == path).map(|index| FileId(index as u32))
+    }
+
+    pub fn text(&self, span: Span) -> &str {
+        &self.file(span.file).text[span.range()]
+    }
+
+    pub fn locate(&self, span: Span) -> Location {
+        let source = self.file(span.file);
+        let line = source.line_of(span.start as usize);
+        let range = source.line_range(line);
+        let column = source.text[range.start..span.start as usize].chars().count() + 1;
+        Location { file: source.path.clone(), line: line + 1, column, source_line: source.text[range].into() }
+    }
+
+    /// A path on this machine, relative to the file that names it. `std` modules count from the recipe.
+    pub fn resolve_path(&self, span: Span, path: &str) -> String {
+        if path.starts_with("~/") {
+            return path.into();
+        }
+        let holder = self.file(span.file);
+        let holder = if holder.standard { self.file(FileId::default()) } else { holder };
+        let folder = Path::new(&holder.path).parent().unwrap_or(Path::new(""));
+        folder.join(path.strip_prefix("./").unwrap_or(path)).to_string_lossy().into_owned()
+    }
 }

@@ -1,16 +1,15 @@
 //! Plain data: what expressions give, actions take and the journal stores.
 
 use std::fmt;
+use std::ops::{Range, RangeInclusive};
 use std::time::Duration;
 
 use indexmap::IndexMap;
 use rhai::Dynamic;
 use serde::{Deserialize, Serialize};
 
+use crate::limits::{ITEMS, VALUE_DEPTH};
 use crate::shell::Command;
-
-/// How deeply lists and maps may nest. The journal's JSON reader stops at 128 levels, and each of ours takes two.
-const MAX_DEPTH: usize = 50;
 
 /// The value of an expression.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -149,8 +148,8 @@ impl Value {
     }
 
     fn convert(dynamic: Dynamic, depth: usize) -> Result<Value, String> {
-        if depth > MAX_DEPTH {
-            return Err(format!("lists and maps nest more than {MAX_DEPTH} deep"));
+        if depth > VALUE_DEPTH {
+            return Err(format!("lists and maps nest more than {VALUE_DEPTH} deep"));
         }
         let dynamic = dynamic.flatten();
         macro_rules! cast {
@@ -186,13 +185,21 @@ impl Value {
             let entries = entries.map(|(key, value)| Ok((key.to_string(), Value::convert(value, depth + 1)?)));
             return entries.collect::<Result<_, String>>().map(Value::Map);
         }
-        Err(if dynamic.is_fnptr() {
-            "a closure can't be kept as a value".into()
-        } else if dynamic.type_name().to_lowercase().contains("range") {
-            "a range can't be kept as a value; make it a list with `.to_list()`".into()
-        } else {
-            format!("a `{}` can't be kept as a value", dynamic.type_name())
-        })
+        if let Some(range) = dynamic.read_lock::<Range<i64>>() {
+            return Value::numbers(range.clone());
+        }
+        if let Some(range) = dynamic.read_lock::<RangeInclusive<i64>>() {
+            return Value::numbers(range.clone());
+        }
+        Err(format!("{} can't be kept as a value", if dynamic.is_fnptr() { "a closure" } else { "an iterator" }))
+    }
+
+    pub(crate) fn numbers(range: impl Iterator<Item = i64>) -> Result<Value, String> {
+        let numbers: Vec<_> = range.take(ITEMS + 1).collect();
+        if numbers.len() > ITEMS {
+            return Err(format!("the range has more than {ITEMS} numbers"));
+        }
+        Ok(Value::List(numbers.into_iter().map(Value::Int).collect()))
     }
 
     pub fn into_dynamic(self) -> Dynamic {

@@ -1,0 +1,431 @@
+//! The statements outside steps.
+
+use std::mem::replace;
+
+use super::access::{Link, flatten};
+use super::arguments::Given;
+use super::names::Meaning;
+use super::{Checker, Phase};
+use crate::body::WatchCheck;
+use crate::eval::code::{Expr, Traits, Variable};
+use crate::item::{After, GroupDoc, Header, Item, ParamSource};
+use crate::signature::{Param, Signature, Type};
+use crate::source::Span;
+use crate::suggest::did_you_mean;
+use crate::syntax::FORMS;
+use crate::syntax::ast::{self, Argument, Call, ExprKind, Label, Line, Name, Statement, StatementKind};
+use crate::value::Value;
+use crate::vocabulary::{self, WATCH_CHECK};
+
+/// What a statement stands in.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Container {
+    owner: Owner,
+    /// There is a `for`, `if` or `parallel` in between.
+    nested: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Owner {
+    File,
+    Task,
+    Stage,
+}
+
+impl Container {
+    pub const TOP: Container = Container { owner: Owner::File, nested: false };
+}
+
+fn signature(verb: &str) -> &'static Signature {
+    vocabulary::statement(verb).expect("the vocabulary has this statement")
+}
+
+impl Checker<'_> {
+    pub(super) fn items(&mut self, statements: &[Statement], container: Container) -> Vec<Item> {
+        self.refuse_ambiguous_commas(statements);
+        self.scoped(|checker| statements.iter().filter_map(|statement| checker.item(statement, container)).collect())
+    }
+
+    /// The statement's first word.
+    pub(super) fn keyword(&self, statement: &Statement) -> Name {
+        let text: String =
+            self.sources.text(statement.span).chars().take_while(|&c| c.is_ascii_alphanumeric() || c == '_').collect();
+        Name { span: Span { end: statement.span.start + text.len() as u32, ..statement.span }, text }
+    }
+
+    /// Reports a statement that is in the wrong place.
+    pub(super) fn misplaced<T>(&mut self, statement: &Statement, why: &str, hint: &str) -> Option<T> {
+        let keyword = self.keyword(statement);
+        self.problems.error(keyword.span, format!("`{}` {why}", keyword.text)).hint(hint);
+        None
+    }
+
+    fn item(&mut self, statement: &Statement, container: Container) -> Option<Item> {
+        let (span, top) = (statement.span, container == Container::TOP);
+        let nested = Container { nested: true, ..container };
+        let recipe_only = container.owner == Owner::File && !self.module().main;
+        Some(match &statement.kind {
+            StatementKind::Broken => return None,
+            StatementKind::Use { .. } | StatementKind::Function { .. } if top => return None,
+            StatementKind::Task { name, parameters, body } if top => {
+                self.task(name, parameters, body);
+                return None;
+            }
+            StatementKind::Let { name, value } => self.constant(name, value, top),
+            StatementKind::Line(line) => return self.item_line(statement, line, container),
+            _ if recipe_only => {
+                return self.misplaced(
+                    statement,
+                    "can't stand at the top of a module",
+                    "a module holds `use`, `let`, `fn` and `task`",
+                );
+            }
+            StatementKind::Param { parameter, options } if top => self.param(parameter, options, span),
+            StatementKind::Group { label, options } if top => {
+                self.group(label, options);
+                return None;
+            }
+            StatementKind::Host { label, options } if container.owner == Owner::File => self.host(label, options),
+            StatementKind::Step { section, fingerprint } => Item::Step {
+                header: self.header(&section.label, section.on.as_ref(), span),
+                body: self.step(&section.body, section.label.value.span, fingerprint).into(),
+            },
+            StatementKind::Stage(section) => {
+                let header = self.header(&section.label, section.on.as_ref(), span);
+                let outer = replace(&mut self.block, self.outline.stages[&span]);
+                let body = self.items(&section.body, Container { owner: Owner::Stage, nested: false });
+                self.block = outer;
+                Item::Stage { header, body }
+            }
+            StatementKind::Watch(_) if container.owner == Owner::File => {
+                return self.misplaced(statement, "must be in a stage", "it is sampled for as long as its stage runs");
+            }
+            StatementKind::Watch(section) => Item::Watch {
+                header: self.header(&section.label, section.on.as_ref(), span),
+                checks: self.watch(section),
+            },
+            StatementKind::Call(call) => return self.task_call(call, span),
+            StatementKind::Parallel(body) => Item::Parallel(self.items(body, nested)),
+            StatementKind::For { name, list, body } => self.scoped(|checker| {
+                let list = checker.typed(list, Phase::Planning, "for", Type::List);
+                Item::For {
+                    list,
+                    variable: checker.declare_bound(name, false, true),
+                    body: checker.items(body, nested),
+                }
+            }),
+            StatementKind::If { condition, then, otherwise } => Item::If {
+                condition: self.condition(condition, Phase::Planning, false),
+                then: self.items(then, nested),
+                otherwise: self.items(otherwise, nested),
+            },
+            StatementKind::Assign(_) => {
+                return self.misplaced(
+                    statement,
+                    "can't be changed outside a step",
+                    "compute it in one `let`, or in a `fn`",
+                );
+            }
+            StatementKind::LetRun { .. } => {
+                return self.misplaced(statement, "with `run` must be in a step", "put it in `step NAME { ... }`");
+            }
+            StatementKind::Output { .. } | StatementKind::Rollback(_) => {
+                return self.misplaced(statement, "must be in a step", "put it in `step NAME { ... }`");
+            }
+            _ => return self.misplaced(statement, "must be at the top level of the file", "move it out of this block"),
+        })
+    }
+
+    fn item_line(&mut self, statement: &Statement, line: &Line, container: Container) -> Option<Item> {
+        let verb = line.verb.text.as_str();
+        match verb {
+            "require" => {
+                let mut given = self.line_arguments(signature(verb), line, Phase::Planning);
+                Some(Item::Require { condition: given.take("condition")?, message: given.take("else") })
+            }
+            "rolling" | "atomic" | "after" if container.owner != Owner::Stage => {
+                let why = if verb == "after" { "must be in a step or a stage" } else { "must be in a stage" };
+                self.misplaced(statement, why, "put it in `stage NAME on HOSTS { ... }`")
+            }
+            "after" => Some(Item::After(self.after(line))),
+            "atomic" => {
+                self.line_arguments(signature(verb), line, Phase::Planning);
+                Some(Item::Atomic)
+            }
+            "rolling" => {
+                self.refer(line.verb.span, None, |_| (signature(verb).usage(), signature(verb).doc.clone()));
+                let mut given =
+                    self.arguments(signature(verb), &line.arguments, line.verb.span, |checker, param, value| {
+                        checker.expression(
+                            value,
+                            if param.name == "by" { Phase::OnHost } else { Phase::Planning },
+                            Some(param),
+                        )
+                    });
+                Some(Item::Rolling { size: given.take("size")?, by: given.take("by") })
+            }
+            _ if verb == "rollback" || vocabulary::statement(verb).or(self.language.signature(verb)).is_some() => {
+                self.misplaced(statement, "must be in a step", "put it in `step NAME { ... }`")
+            }
+            _ => self.unknown_verb(&line.verb),
+        }
+    }
+
+    pub(super) fn unknown_verb<T>(&mut self, verb: &Name) -> Option<T> {
+        let signatures =
+            self.language.actions().chain(vocabulary::statements()).map(|signature| signature.name.as_str());
+        let nearest = did_you_mean(&verb.text, signatures.chain(FORMS.map(|(keyword, _)| keyword)).chain(["rollback"]));
+        let hint = if self.module().tasks.contains_key(&verb.text) {
+            format!("it is a task; write `call {}(...)` outside a step", verb.text)
+        } else {
+            nearest.unwrap_or_else(|| "`kflow doc` lists the actions; a shell command is written as run `...`".into())
+        };
+        self.problems.error(verb.span, format!("there is no statement or action `{}`", verb.text)).hint(hint);
+        None
+    }
+
+    /// Checks a `let`'s value, and says whether it holds a secret. What a command printed is taken not to.
+    pub(super) fn let_value(&mut self, value: &ast::Expr, phase: Phase) -> (Expr, bool) {
+        let before = self.secret_reads;
+        let value = self.expression(value, phase, None);
+        let traits = value.summary().traits;
+        (value, self.secret_reads > before && (traits.contains(Traits::SECRETS) || !traits.contains(Traits::PROBES)))
+    }
+
+    fn global(&self, name: &Name) -> Variable {
+        let Meaning::Planned(variable) = self.module().globals[&name.text].meaning else {
+            unreachable!("globals are planned")
+        };
+        variable
+    }
+
+    fn constant(&mut self, name: &Name, value: &ast::Expr, top: bool) -> Item {
+        let (value, secret) = self.let_value(value, if top { Phase::Planning } else { Phase::OnHost });
+        if !top {
+            return Item::Let { variable: self.declare_bound(name, secret, false), value };
+        }
+        self.module_mut().globals.entry(name.text.clone()).and_modify(|global| global.secret = secret);
+        Item::Let { variable: self.global(name), value }
+    }
+
+    /// An option that tools read without planning, so that it must be written out.
+    fn literal(&mut self, given: &mut Given, name: &str) -> Option<Value> {
+        let expr = given.take(name)?;
+        if expr.constant().is_none() {
+            self.problems.error(expr.span, format!("`{name}:` can't be computed")).hint("write the value out");
+        }
+        expr.constant().cloned()
+    }
+
+    fn param(&mut self, parameter: &ast::Parameter, options: &[Argument], span: Span) -> Item {
+        let mut param = self.parameter(parameter, false);
+        let unlimited = param.clone();
+        let mut given = self.arguments(signature("param"), options, span, |checker, option, value| {
+            checker.expression(value, Phase::Planning, Some(if option.name == "example" { &unlimited } else { option }))
+        });
+        let above = self.sources.file(span.file).doc_above(span.start as usize);
+        param.doc = self.literal(&mut given, "doc").map_or(above, |doc| doc.to_string());
+        param.one_of =
+            self.literal(&mut given, "one_of").and_then(|list| list.as_list().map(Vec::from)).unwrap_or_default();
+        if let Some(why) = param.one_of.iter().find_map(|choice| unlimited.coerce(choice.clone()).err()) {
+            self.problems.error(parameter.name.span, format!("in `one_of:`, {why}"));
+        }
+        let example = given.take("example");
+        param.example = example.as_ref().map(|example| self.sources.text(example.span).into());
+        let default = parameter.default.as_ref().map(|default| self.expression(default, Phase::Planning, Some(&param)));
+        let variable = self.global(&parameter.name);
+        self.declared.params.push(param);
+        self.declared.param_sources.push(ParamSource { variable, default, example, span: parameter.name.span });
+        Item::Param(self.declared.params.len() - 1)
+    }
+
+    fn group(&mut self, label: &Label, options: &[Argument]) {
+        let span = label.value.span;
+        let mut given = self.arguments(signature("group"), options, span, |checker, param, value| {
+            checker.expression(value, Phase::Planning, Some(param))
+        });
+        given.0.push(("name".into(), self.host_name(label)));
+        let [name, doc] = ["name", "doc"]
+            .map(|option| self.literal(&mut given, option).map_or(String::new(), |text| text.to_string()));
+        let example = self.literal(&mut given, "example").and_then(|example| Type::Strings.coerce(example).ok());
+        let example = example.iter().filter_map(Value::as_list).flatten().map(Value::to_string).collect();
+        self.declared.groups.push(GroupDoc { name, doc, example });
+    }
+
+    fn host(&mut self, label: &Label, options: &[Argument]) -> Item {
+        let given = self.arguments(signature("host"), options, label.value.span, |checker, param, value| {
+            let planned = ["groups", "vars", "local"].contains(&param.name.as_str());
+            checker.expression(value, if planned { Phase::Planning } else { Phase::Connection }, Some(param))
+        });
+        Item::Host { name: self.host_name(label), options: given.0 }
+    }
+
+    fn host_name(&mut self, label: &Label) -> Expr {
+        self.label(label, true)
+    }
+
+    fn label(&mut self, label: &Label, of_host: bool) -> Expr {
+        let (text, span) = (label.value.as_text().unwrap_or_default(), label.value.span);
+        if label.bare && self.variable(text).is_some_and(|variable| of_host || variable.loop_variable) {
+            let hint = format!("for the variable's value, write \"{{{{ {text} }}}}\"; otherwise choose another name");
+            self.problems.error(span, format!("`{text}` is also a variable")).hint(hint);
+        } else if !label.bare && !of_host && text.contains('.') {
+            self.problems.error(span, "this name can't have a `.`").hint("dots separate stages, calls and steps");
+        }
+        self.typed(&label.value, Phase::Planning, "name", Type::String)
+    }
+
+    fn header(&mut self, label: &Label, on: Option<&ast::Expr>, span: Span) -> Header {
+        Header {
+            name: self.label(label, false),
+            on: on.map(|on| self.typed(on, Phase::Planning, "on", Type::Hosts)),
+            span,
+        }
+    }
+
+    fn watch(&mut self, section: &ast::Section) -> Vec<WatchCheck> {
+        if section.body.is_empty() {
+            self.problems.error(section.label.value.span, "this watch has nothing to check").hint("add a `check` line");
+        }
+        let mut check = |statement: &Statement| match &statement.kind {
+            StatementKind::Line(line) if line.verb.text == "check" => {
+                let mut given = self.line_arguments(&WATCH_CHECK, line, Phase::OnHost);
+                let (every, tolerate, message) = (given.take("every"), given.take("tolerate"), given.take("else"));
+                Some(WatchCheck { condition: given.take("condition")?, every, tolerate, message, span: statement.span })
+            }
+            StatementKind::Broken => None,
+            _ => self.misplaced(statement, "can't be in a watch", "a watch holds only `check` lines"),
+        };
+        section.body.iter().filter_map(&mut check).collect()
+    }
+
+    fn task(&mut self, name: &Name, parameters: &[ast::Parameter], body: &[Statement]) {
+        let (index, span) = self.module().tasks[&name.text];
+        if span != name.span {
+            return;
+        }
+        self.refuse_repeats(parameters.iter().map(|parameter| &parameter.name), "parameter");
+        let outer = replace(&mut self.block, self.outline.tasks[index]);
+        self.scoped(|checker| {
+            for (parameter, param) in parameters.iter().zip(checker.declared.tasks[index].signature.params.clone()) {
+                let default =
+                    parameter.default.as_ref().map(|default| checker.expression(default, Phase::OnHost, Some(&param)));
+                let variable = checker.declare_bound(&parameter.name, param.kind == Type::Secret, false);
+                checker.declared.tasks[index].parameters.push((variable, default));
+            }
+            checker.declared.tasks[index].body = checker.items(body, Container { owner: Owner::Task, nested: false });
+        });
+        self.block = outer;
+    }
+
+    fn task_call(&mut self, call: &Call, span: Span) -> Option<Item> {
+        let own_name = Label {
+            value: ast::Expr { span: call.task.span, kind: ExprKind::Literal(call.task.text.as_str().into()) },
+            bare: false,
+        };
+        let header = self.header(call.label.as_ref().unwrap_or(&own_name), call.on.as_ref(), span);
+        let Some(&(task, definition)) = self.module_of(call).and_then(|module| module.tasks.get(&call.task.text))
+        else {
+            self.unknown_task(call);
+            return None;
+        };
+        let mut signature = self.declared.tasks[task].signature.clone();
+        self.refer(call.task.span, Some(definition), |_| {
+            (format!("task {}", signature.usage()), signature.doc.clone())
+        });
+        // Arguments without names take the first parameters.
+        let unnamed = call.arguments.iter().take_while(|argument| argument.name.is_none()).count();
+        signature.params.iter_mut().take(unnamed).for_each(|param: &mut Param| param.positional = true);
+        let mut given = self.arguments(&signature, &call.arguments, call.task.span, |checker, param, value| {
+            checker.expression(value, Phase::OnHost, Some(param))
+        });
+        Some(Item::Call {
+            header,
+            task,
+            arguments: signature.params.iter().map(|param| given.take(&param.name)).collect(),
+        })
+    }
+
+    fn unknown_task(&mut self, call: &Call) {
+        let task = &call.task.text;
+        match (self.module_of(call), &call.module) {
+            (Some(module), _) if !module.doubtful.contains(task) => {
+                let hint = did_you_mean(task, module.tasks.keys()).unwrap_or_else(|| match module.tasks.len() {
+                    0 => "a task is defined with `task NAME() { ... }`, and a module's is called as MODULE.NAME".into(),
+                    _ => format!("the tasks are {}", module.tasks.keys().cloned().collect::<Vec<_>>().join(", ")),
+                });
+                self.problems.error(call.task.span, format!("there is no task `{task}`")).hint(hint);
+            }
+            (None, Some(Name { text, span })) if !self.module().imports.contains_key(text) && !self.excused(text) => {
+                let standard = self
+                    .language
+                    .module_names()
+                    .any(|name| name == text)
+                    .then(|| format!("add `use std/{text}` at the top"));
+                let hint = standard.or_else(|| did_you_mean(text, self.module().imports.keys()));
+                self.problems
+                    .error(*span, format!("there is no module `{text}`"))
+                    .hint("a module is brought in with `use`")
+                    .suggest(hint);
+            }
+            _ => {}
+        }
+    }
+
+    pub(super) fn after(&mut self, line: &Line) -> Vec<After> {
+        self.refer(line.verb.span, None, |_| (signature("after").usage(), signature("after").doc.clone()));
+        if line.arguments.is_empty() || line.arguments.iter().any(|argument| argument.name.is_some()) {
+            self.problems
+                .error(line.verb.span, "`after` takes the names of steps")
+                .hint("it is written as: after install, configure");
+        }
+        line.arguments.iter().filter_map(|argument| self.after_target(&argument.value)).collect()
+    }
+
+    fn after_target(&mut self, target: &ast::Expr) -> Option<After> {
+        let (root, links, _) = flatten(target);
+        let Some(name) = root.as_name() else {
+            return Some(After::Computed(self.typed(target, Phase::Planning, "after", Type::String)));
+        };
+        let Some((mut step, mut entries)) = self.find_step(name, target.span) else {
+            if !self.excused(name) {
+                let variable =
+                    self.has_value(name).then(|| format!("for a name held in a variable, write \"{{{{ {name} }}}}\""));
+                let hint = self.nearest_step(name).or(variable);
+                self.problems.error(root.span, format!("there is no step, call or stage `{name}` here")).suggest(hint);
+            }
+            return None;
+        };
+        match links.get(self.descend(&mut step, &mut entries, &links)) {
+            None => self.refer_to(target.span, entries[0].span),
+            Some(Link::Member(_)) if entries.iter().any(|entry| entry.opaque) => {}
+            Some(Link::Member(member)) => {
+                let hint = did_you_mean(&member.text, self.outline.members(&entries));
+                self.problems
+                    .error(member.span, format!("`{}` has no step `{}`", step.path, member.text))
+                    .suggest(hint);
+            }
+            Some(Link::Index(host)) => {
+                _ = self
+                    .problems
+                    .error(host.span, "`after` waits for a step on all of its hosts")
+                    .hint("leave out the host")
+            }
+        }
+        Some(After::Path(step))
+    }
+
+    /// In `after a,` with `reboot` on the next line, `reboot` could be a step's name or an action.
+    pub(super) fn refuse_ambiguous_commas(&mut self, statements: &[Statement]) {
+        for pair in statements.windows(2) {
+            if let [StatementKind::Line(first), StatementKind::Line(next)] = [&pair[0].kind, &pair[1].kind]
+                && first.verb.text == "after"
+                && next.arguments.is_empty()
+                && self.sources.text(pair[0].span).ends_with(',')
+            {
+                let message = format!("`{}` could be a step to wait for, or a line of its own", next.verb.text);
+                self.problems.error(next.verb.span, message).hint("join the two lines, or remove the comma");
+            }
+        }
+    }
+}

@@ -1,0 +1,335 @@
+//! The lines of a step: where each may stand, and what deserves a warning.
+
+use std::collections::HashMap;
+use std::mem::replace;
+
+use super::arguments::Given;
+use super::names::{Declared, Meaning};
+use super::{Checker, Phase};
+use crate::body::{ActionCall, Body, Check, Kind, Retry, Statement};
+use crate::eval::code::{Expr, Summary, Traits};
+use crate::shell;
+use crate::signature::{Signature, Type};
+use crate::source::Span;
+use crate::syntax::ast::{self, ExprKind, Line, Name, StatementKind};
+use crate::value::Value;
+use crate::vocabulary;
+
+/// The lines that describe the whole step.
+const SETTINGS: [&str; 6] = ["after", "timeout", "retry", "lock", "deadman", "temporary"];
+
+#[derive(Default)]
+struct StepChecker {
+    body: Body,
+    /// How many locals have had each name.
+    locals: HashMap<String, usize>,
+    settings: HashMap<String, Span>,
+    /// The first action on the way to the current line.
+    acted: Option<Span>,
+    first_run: Option<Span>,
+    has_deadman: bool,
+    has_broken_line: bool,
+    in_rollback: bool,
+    depth: usize,
+}
+
+impl Checker<'_> {
+    pub(super) fn step(&mut self, statements: &[ast::Statement], name: Span, fingerprint: &str) -> Body {
+        let has_deadman = statements
+            .iter()
+            .any(|line| matches!(&line.kind, StatementKind::Line(line) if line.verb.text == "deadman"));
+        let mut step = StepChecker { has_deadman, ..StepChecker::default() };
+        let conditional = self.conditional;
+        step.body.statements = step.block(self, statements);
+        self.conditional = conditional;
+        if let Some(run) = step.first_run.filter(|_| !step.body.declares_undo && !step.has_broken_line) {
+            let message = format!("the step {} does not say how to undo this command", self.sources.text(name));
+            self.problems
+                .warning(run, message)
+                .hint("add `rollback { ... }`, `rollback none` or `irreversible \"why\"`");
+        }
+        Body { fingerprint: fingerprint.into(), ..step.body }
+    }
+}
+
+impl StepChecker {
+    fn block(&mut self, checker: &mut Checker, statements: &[ast::Statement]) -> Vec<Statement> {
+        checker.refuse_ambiguous_commas(statements);
+        self.depth += 1;
+        let checked = checker.scoped(|checker| {
+            let check = |statement: &ast::Statement| {
+                Some(Statement { span: statement.span, kind: self.statement(checker, statement)? })
+            };
+            statements.iter().filter_map(check).collect()
+        });
+        self.depth -= 1;
+        checked
+    }
+
+    /// Adds an expression to what the step reads.
+    fn reads(&mut self, checker: &mut Checker, expr: Expr) -> Expr {
+        if self.in_rollback && self.has_deadman && expr.summary().traits.contains(Traits::PROBES) {
+            let message = "under `deadman`, a rollback block can't probe: the host runs it alone";
+            checker.problems.error(expr.span, message).hint("read the value with a `let` above the block");
+        }
+        self.body.summary.include(expr.summary());
+        expr
+    }
+
+    fn arguments(&mut self, checker: &mut Checker, signature: &Signature, line: &Line, phase: Phase) -> Given {
+        let given = checker.line_arguments(signature, line, phase);
+        Given(given.0.into_iter().map(|(name, expr)| (name, self.reads(checker, expr))).collect())
+    }
+
+    fn declare(&mut self, checker: &mut Checker, name: &Name, value: &Summary, secret: bool) -> String {
+        let count = self.locals.entry(name.text.clone()).and_modify(|count| *count += 1).or_insert(1);
+        let unique = if *count == 1 { name.text.clone() } else { format!("{}#{count}", name.text) };
+        checker.visible.push(Declared { secret, ..Declared::new(name, Meaning::Local(unique.clone(), value.clone())) });
+        unique
+    }
+
+    fn statement(&mut self, checker: &mut Checker, statement: &ast::Statement) -> Option<Kind> {
+        self.check_place(checker, statement);
+        Some(match &statement.kind {
+            StatementKind::Line(line) => return self.line(checker, statement, line),
+            StatementKind::Let { name, value } => {
+                let (value, secret) = checker.let_value(value, Phase::Step);
+                Kind::Let {
+                    name: self.declare(checker, name, value.summary(), secret),
+                    value: self.reads(checker, value),
+                }
+            }
+            StatementKind::LetRun { name, line } => {
+                let call = self.action(checker, line);
+                let is_secret = |(option, value): &(String, Expr)| {
+                    option == "secret" && value.constant() != Some(&Value::Bool(false))
+                };
+                let secret = call.iter().flat_map(|call| &call.arguments).any(is_secret);
+                let summary =
+                    Summary { traits: if secret { Traits::SENSITIVE } else { Traits::empty() }, ..Summary::default() };
+                Kind::Action(ActionCall { bind: Some(self.declare(checker, name, &summary, secret)), ..call? })
+            }
+            StatementKind::Assign(assignment) => return self.assign(checker, assignment),
+            StatementKind::Output { name, value } => {
+                let value = checker.expression(value, Phase::Step, None);
+                Kind::Output { name: name.text.clone(), value: self.reads(checker, value) }
+            }
+            StatementKind::Rollback(lines) => {
+                let outer = (replace(&mut self.in_rollback, true), self.acted.take());
+                let lines = self.block(checker, lines);
+                (self.in_rollback, self.acted) = outer;
+                self.body.declares_undo = true;
+                self.body.rollbacks.push(lines);
+                Kind::Rollback(self.body.rollbacks.len() - 1)
+            }
+            StatementKind::If { condition, then, otherwise } => {
+                let condition = checker.condition(condition, Phase::Step, false);
+                let before = self.acted;
+                let then = checker.conditionally(|checker| self.block(checker, then));
+                let acted_then = replace(&mut self.acted, before);
+                let otherwise = checker.conditionally(|checker| self.block(checker, otherwise));
+                self.acted = acted_then.or(self.acted);
+                Kind::If { condition: self.reads(checker, condition), then, otherwise }
+            }
+            StatementKind::For { name, list, body } => checker.scoped(|checker| {
+                let list = checker.typed(list, Phase::Step, "for", Type::List);
+                let name = self.declare(checker, name, list.summary(), false);
+                Kind::For {
+                    name,
+                    list: self.reads(checker, list),
+                    body: checker.conditionally(|checker| self.block(checker, body)),
+                }
+            }),
+            StatementKind::Broken => {
+                self.has_broken_line = true;
+                return None;
+            }
+            _ => {
+                return checker.misplaced(
+                    statement,
+                    "can't be in a step",
+                    "move it out, or close the step's `}` above it",
+                );
+            }
+        })
+    }
+
+    fn check_place(&mut self, checker: &mut Checker, statement: &ast::Statement) {
+        let keyword = checker.keyword(statement);
+        let verb = match statement.kind {
+            StatementKind::Broken => return,
+            StatementKind::Assign(_) => "let",
+            _ => keyword.text.as_str(),
+        };
+        let (why, hint) = match verb {
+            _ if self.in_rollback
+                && self.has_deadman
+                && (!["run", "let"].contains(&verb) || matches!(statement.kind, StatementKind::LetRun { .. })) =>
+            {
+                (
+                    "can't be in a rollback block under `deadman`",
+                    "the host runs that block alone, so it holds only `run` lines and plain `let`s",
+                )
+            }
+            "when" | "unless" if self.in_rollback => ("can't be in a rollback block", "use `if`"),
+            "rollback" | "irreversible" | "confirm" | "output" if self.in_rollback => {
+                ("can't be in a rollback block", "move it into the step itself")
+            }
+            _ if self.depth > 1 && SETTINGS.contains(&verb) => {
+                ("applies to the whole step", "move it out of this block")
+            }
+            "when" | "unless" | "require" if self.acted.is_some() => {
+                let message = format!("`{verb}` is a guard, and must come before the step's actions");
+                let hint = if verb == "require" { "move it up, or use `check`" } else { "move it up, or use `if`" };
+                checker.problems.error(keyword.span, message).related("the first action is at", self.acted).hint(hint);
+                return;
+            }
+            "reboot" if self.has_deadman => {
+                ("can't be under `deadman`", "a reboot would stop the host's timer; use a later step")
+            }
+            "via" if self.has_deadman => {
+                ("can't be under `deadman`", "the host can only undo what was done on itself; use another step")
+            }
+            "confirm" if self.has_deadman && self.acted.is_some() => (
+                "can't follow an action under `deadman`",
+                "the timer would run out during the wait; move it above the actions",
+            ),
+            _ => return,
+        };
+        checker.misplaced::<()>(statement, why, hint);
+    }
+
+    fn line(&mut self, checker: &mut Checker, statement: &ast::Statement, line: &Line) -> Option<Kind> {
+        let verb = line.verb.text.as_str();
+        let signature = match (verb, vocabulary::statement(verb)) {
+            ("rollback", _) => {
+                self.body.declares_undo = true;
+                if !matches!(line.arguments.as_slice(), [only] if only.name.is_none() && only.value.as_name() == Some("none"))
+                {
+                    return checker.misplaced(
+                        statement,
+                        "takes a block, or the word `none`",
+                        "it is written as: rollback { run `...` }",
+                    );
+                }
+                return Some(Kind::RollbackNone);
+            }
+            ("after", _) => {
+                self.body.after.extend(checker.after(line));
+                return None;
+            }
+            ("rolling" | "atomic", _) => {
+                return checker.misplaced(statement, "can't be in a step", "move it to the top of the stage");
+            }
+            (_, Some(signature)) => signature,
+            (_, None) => return self.action(checker, line).map(Kind::Action),
+        };
+        if SETTINGS.contains(&verb) {
+            let given = self.arguments(checker, signature, line, Phase::OnHost);
+            self.setting(checker, &line.verb, given);
+            return None;
+        }
+        let mut given = self.arguments(checker, signature, line, Phase::Step);
+        checker.conditional += usize::from(verb == "when" || verb == "unless");
+        self.body.declares_undo |= verb == "irreversible";
+        self.body.has_check |= verb == "check" && !self.in_rollback;
+        let first = given.take(&signature.params.first()?.name)?;
+        Some(match verb {
+            "via" => {
+                self.body.vias.push(first.clone());
+                Kind::Via(first)
+            }
+            "when" => Kind::When(first),
+            "unless" => Kind::Unless(first),
+            "require" => Kind::Require { condition: first, message: given.take("else") },
+            "report" => Kind::Report { text: first, level: given.take("level"), fields: given.take("fields") },
+            "irreversible" => Kind::Irreversible(first),
+            "confirm" => Kind::Confirm(first),
+            _ => {
+                let [within, every, holds, message] = ["within", "every", "holds", "else"].map(|name| given.take(name));
+                Kind::Check(Check { condition: first, within, every, holds, message })
+            }
+        })
+    }
+
+    fn setting(&mut self, checker: &mut Checker, verb: &Name, mut given: Given) {
+        if let Some(first) = self.settings.insert(verb.text.clone(), verb.span).filter(|_| verb.text != "lock") {
+            checker
+                .problems
+                .error(verb.span, format!("this step already has `{}`", verb.text))
+                .related("the first is at", first)
+                .hint("keep one");
+        }
+        match verb.text.as_str() {
+            "timeout" => self.body.timeout = given.take("limit"),
+            "deadman" => self.body.deadman = given.take("limit"),
+            "lock" => self.body.locks.extend(given.take("name")),
+            "retry" => {
+                self.body.retry = given.take("times").map(|times| Retry {
+                    times,
+                    delay: given.take("delay"),
+                    matching: given.take("matching"),
+                })
+            }
+            _ => self.body.temporary = true,
+        }
+    }
+
+    fn action(&mut self, checker: &mut Checker, line: &Line) -> Option<ActionCall> {
+        let verb = &line.verb;
+        let Some(signature) = checker.language.signature(&verb.text) else { return checker.unknown_verb(verb) };
+        let arguments = self.arguments(checker, signature, line, Phase::Step).0;
+        self.acted.get_or_insert(verb.span);
+        let is_restart = |(option, value): &(String, Expr)| {
+            ["restart", "reload"].contains(&option.as_str()) && value.constant() != Some(&Value::Bool(false))
+        };
+        let mut restarts = verb.text == "reboot" || verb.text == "service" && arguments.iter().any(is_restart);
+        if let Some(ast::Expr { kind: ExprKind::Command(command), span }) =
+            line.arguments.first().map(|first| &first.value).filter(|_| verb.text == "run")
+        {
+            restarts |= command.literals.iter().any(|literal| literal.contains("systemctl restart"));
+            for warning in shell::warnings(&command.literals) {
+                checker.problems.warning(*span, warning.message).suggest(warning.hint);
+            }
+        }
+        if !self.in_rollback {
+            self.first_run = self.first_run.or((verb.text == "run").then_some(verb.span));
+            self.body.restart = self.body.restart.or(restarts.then_some(verb.span));
+        }
+        Some(ActionCall { verb: verb.text.clone(), arguments, bind: None })
+    }
+
+    /// `x += 1` and `x.key = 1` become `let x = { let x = x; ...; x }`, which rebinds the same local.
+    fn assign(&mut self, checker: &mut Checker, assignment: &ast::Expr) -> Option<Kind> {
+        let ExprKind::Assign { target, operator, value } = &assignment.kind else { return None };
+        let root = target.root();
+        let name = Name { text: checker.sources.text(root.span).into(), span: root.span };
+        let Some(Meaning::Local(unique, _)) = checker.visible.get(&name.text).map(|declared| declared.meaning.clone())
+        else {
+            if !checker.excused(&name.text) {
+                let hint =
+                    format!("write `let {} = ...` first; options are written `name: value`, after a comma", name.text);
+                checker
+                    .problems
+                    .error(name.span, format!("`{}` is not a `let` of this step, so it can't be changed", name.text))
+                    .hint(hint);
+            }
+            return None;
+        };
+        let copy = ast::Expr {
+            span: root.span,
+            kind: ExprKind::Let { name: name.clone(), value: Some(root.clone().into()), constant: false },
+        };
+        let block =
+            ast::Expr { span: assignment.span, kind: ExprKind::Block(vec![copy, assignment.clone(), root.clone()]) };
+        let (value, secret) =
+            checker.let_value(if operator == "=" && target.as_name().is_some() { value } else { &block }, Phase::Step);
+        if let Some(Declared { meaning: Meaning::Local(_, origin), secret: was_secret, .. }) =
+            checker.visible.get_mut(&name.text)
+        {
+            origin.include_value_of(value.summary());
+            *was_secret |= secret;
+        }
+        Some(Kind::Let { name: unique, value: self.reads(checker, value) })
+    }
+}

@@ -1,0 +1,12 @@
+//! Evaluates checked expressions. Literals, variables and templates are handled here; the rest runs as Rhai.
+
+mod access;
+pub mod code;
+pub mod context;
+pub mod engine;
+pub mod env;
+mod error;
+mod natives;
+mod operators;
+mod probes;
+pub mod program;

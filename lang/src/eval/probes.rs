@@ -1,0 +1,151 @@
+//! The functions that reach outside an expression: probes, results, the environment, templates and secrets.
+
+use std::sync::Arc;
+
+use rhai::{Array, Dynamic, Engine, NativeCallContext as Call};
+
+use super::access::good_stdout;
+use super::context::{Context, Native, Trouble, hole_text, serve};
+use crate::diagnostic::Diagnostic;
+use crate::value::{CommandResult, Value};
+use crate::vocabulary;
+use crate::world::{EvalError, Fault, Probe};
+
+fn parse_probe(name: &str, arguments: Vec<Value>) -> Result<Probe, String> {
+    match (name, arguments.as_slice()) {
+        ("facts", []) => Ok(Probe::Facts),
+        ("read", [Value::Text(path)]) => Ok(Probe::Read(path.clone())),
+        ("exists", [Value::Text(path)]) => Ok(Probe::Exists(path.clone())),
+        ("sha256", [Value::Text(path)]) => Ok(Probe::Sha256(path.clone())),
+        ("sh", [Value::Command(command)]) => Ok(Probe::Sh { command: command.clone(), stdin: None, env: Vec::new() }),
+        ("sh", [Value::Command(command), Value::Map(options)]) => {
+            let (mut stdin, mut env) = (None, Vec::new());
+            for (option, value) in options {
+                match (option.as_str(), value) {
+                    ("stdin", Value::Text(text)) => stdin = Some(text.clone()),
+                    ("env", Value::Map(variables)) => {
+                        env = variables
+                            .iter()
+                            .map(|(name, value)| Ok((name.clone(), hole_text(value)?)))
+                            .collect::<Result<_, String>>()?;
+                    }
+                    _ => {
+                        return Err(format!(
+                            "`sh` takes a string as `stdin` and a map as `env`, not {} as `{option}`",
+                            value.type_name()
+                        ));
+                    }
+                }
+            }
+            Ok(Probe::Sh { command: command.clone(), stdin, env })
+        }
+        (_, [Value::List(_), ..]) => Err(format!("`{name}` asks one host, not a list; pick one, as in web[0]")),
+        _ => {
+            let wanted = match name {
+                "sh" => "a command in backticks",
+                "facts" => "no arguments",
+                _ => "a path",
+            };
+            Err(format!(
+                "`{name}` takes {wanted}, not {}",
+                arguments.iter().map(Value::type_name).collect::<Vec<_>>().join(" and ")
+            ))
+        }
+    }
+}
+
+fn probe(context: &Context, name: &str, arguments: Array) -> Result<Dynamic, Trouble> {
+    let mut arguments = arguments.into_iter().map(Value::from_dynamic).collect::<Result<Vec<_>, _>>()?;
+    let host = arguments.first().and_then(Value::as_host).map(String::from);
+    arguments.drain(..usize::from(host.is_some()));
+    Ok(context.evaluation.world.probe(host.as_deref(), parse_probe(name, arguments)?)?.into_dynamic())
+}
+
+impl Context {
+    /// Tells the world of every string and number in a value.
+    pub fn mark_secret(&self, value: &Value) {
+        match value {
+            Value::List(items) => items.iter().for_each(|item| self.mark_secret(item)),
+            Value::Map(entries) => entries.values().for_each(|item| self.mark_secret(item)),
+            Value::Result(result) => self.mark_secret(&result.stdout.trim().into()),
+            Value::Text(_) | Value::Int(_) | Value::Unsigned(_) => {
+                let text = value.to_string();
+                self.scene().recipe.compiled().files.forget_env(&text);
+                self.evaluation.world.secret(&text);
+            }
+            _ => {}
+        }
+    }
+
+    fn env_value(&self, name: &str) -> Option<String> {
+        self.scene().recipe.compiled().files.env(name, !self.expr.checked.private)
+    }
+
+    fn template(&self, path: &str, vars: Value) -> Result<Dynamic, Trouble> {
+        let Value::Map(vars) = vars else {
+            return Err(format!("`template` takes its values as a map, not {}", vars.type_name()).into());
+        };
+        let compiled = self.scene().recipe.compiled();
+        let template = compiled
+            .files
+            .template(&compiled.language, path)
+            .map_err(|diagnostics| diagnostics.iter().map(Diagnostic::headline).collect::<Vec<_>>().join("\n"))?;
+        let locals = Arc::new(vars.into_iter().map(|(name, value)| (name, Arc::new(value))).collect());
+        let inner = Context { program: template.program.clone(), expr: template.text.clone(), locals, ..self.clone() };
+        // The template's spans belong to its own file, so none may stay behind as the evaluation's fault.
+        let text = inner.evaluate().map_err(|EvalError { fault, span }| {
+            self.state().fault = None;
+            match fault {
+                Fault::Failed(why)
+                    if template.sources.file(Default::default()).text.get(span.range()).is_some()
+                        && span.file == template.text.span.file =>
+                {
+                    let place = template.sources.locate(span);
+                    Fault::Failed(format!("{}:{}:{}: {why}", place.file, place.line, place.column))
+                }
+                other => other,
+            }
+        })?;
+        Ok(Arc::unwrap_or_clone(text).into_dynamic())
+    }
+}
+
+pub fn register(engine: &mut Engine) {
+    for name in vocabulary::PROBES {
+        engine.register_fn(format!("kf_{name}"), move |call: Call, arguments: Array| {
+            serve(&call, |context| probe(context, name, arguments))
+        });
+    }
+    engine.register_fn("lines", |result: CommandResult| -> Native<Array> {
+        Ok(good_stdout(&result)?.lines().map(|line| line.to_owned().into()).collect())
+    });
+    engine.register_fn("json", |result: CommandResult| -> Native {
+        let json = serde_json::from_str(good_stdout(&result)?)
+            .map_err(|error| format!("the command's output is not JSON: {error}"))?;
+        Ok(Value::from_json(json).into_dynamic())
+    });
+    engine.register_fn("env", |call: Call, name: &str| {
+        serve(&call, |context| {
+            let unset = || {
+                format!("the environment variable {name} is not set; for a fallback, write env(\"{name}\", \"...\")")
+                    .into()
+            };
+            context.env_value(name).ok_or_else(unset)
+        })
+    });
+    engine.register_fn("env", |call: Call, name: &str, default: Dynamic| {
+        serve(&call, |context| Ok(context.env_value(name).map_or(default, Dynamic::from)))
+    });
+    engine.register_fn("template", |call: Call, path: &str, vars: Dynamic| {
+        serve(&call, |context| {
+            let path = context.scene().recipe.compiled().sources.resolve_path(context.span_of(&call), path);
+            context.template(&path, Value::from_dynamic(vars)?)
+        })
+    });
+    engine.register_fn("secret", |call: Call, value: Dynamic| {
+        serve(&call, |context| {
+            context.mark_secret(&Value::from_dynamic(value.clone())?);
+            Ok(value)
+        })
+    });
+}

@@ -1,0 +1,72 @@
+//! A recipe's access to its loader. What is read is remembered, so that a run sees one version and can save it.
+
+use std::collections::HashMap;
+use std::io;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use crate::check::template::{self, Template};
+use crate::diagnostic::{Diagnostics, Problems};
+use crate::language::Language;
+use crate::limits;
+use crate::source::{Loader, Snapshot, Sources};
+
+pub struct Files {
+    loader: Arc<dyn Loader>,
+    snapshot: Mutex<Snapshot>,
+    templates: Mutex<HashMap<String, Arc<Template>>>,
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl Files {
+    pub fn new(loader: Arc<dyn Loader>) -> Files {
+        Files { loader, snapshot: Mutex::default(), templates: Mutex::default() }
+    }
+
+    pub fn snapshot(&self) -> Snapshot {
+        lock(&self.snapshot).clone()
+    }
+
+    /// Reads a file, or takes `built_in` if the loader has none.
+    pub fn read(&self, path: &str, built_in: Option<&str>) -> io::Result<String> {
+        let text = match (self.loader.read(path), built_in) {
+            (Err(error), Some(text)) if error.kind() == io::ErrorKind::NotFound => text.into(),
+            (read, _) => read?,
+        };
+        if text.len() > limits::FILE_BYTES {
+            return Err(io::Error::other(format!("it is larger than {} MiB", limits::FILE_BYTES >> 20)));
+        }
+        Ok(lock(&self.snapshot).files.entry(path.into()).or_insert(text).clone())
+    }
+
+    pub fn env(&self, name: &str, remember: bool) -> Option<String> {
+        let mut snapshot = lock(&self.snapshot);
+        let value = snapshot.env.get(name).cloned().unwrap_or_else(|| self.loader.env(name));
+        if remember {
+            snapshot.env.insert(name.into(), value.clone());
+        }
+        value
+    }
+
+    /// Drops the environment values that have turned out to hold a secret.
+    pub fn forget_env(&self, secret: &str) {
+        if !secret.is_empty() {
+            lock(&self.snapshot).env.retain(|_, value| !value.as_ref().is_some_and(|value| value.contains(secret)));
+        }
+    }
+
+    pub fn template(&self, language: &Language, path: &str) -> Result<Arc<Template>, Diagnostics> {
+        if let Some(known) = lock(&self.templates).get(path) {
+            return Ok(known.clone());
+        }
+        let text = self.read(path, None).map_err(|error| {
+            let mut problems = Problems::default();
+            problems.error(None, format!("can't read the template {path}: {error}"));
+            problems.finish(&Sources::default())
+        })?;
+        let template = Arc::new(limits::with_deep_stack(|| template::compile(language, self, path, &text))?);
+        Ok(lock(&self.templates).entry(path.into()).or_insert(template).clone())
+    }
+}

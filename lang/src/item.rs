@@ -1,0 +1,114 @@
+//! The checked statements outside steps: what the planner expands.
+
+use std::sync::Arc;
+
+use crate::body::{Body, WatchCheck};
+use crate::eval::code::{Expr, StepPath, Variable};
+use crate::signature::Signature;
+use crate::source::Span;
+
+#[derive(Debug)]
+pub enum Item {
+    /// The place of a parameter's declaration, where its default is computed.
+    Param(usize),
+    Let {
+        variable: Variable,
+        value: Expr,
+    },
+    Require {
+        condition: Expr,
+        message: Option<Expr>,
+    },
+    Host {
+        name: Expr,
+        options: Vec<(String, Expr)>,
+    },
+    For {
+        variable: Variable,
+        list: Expr,
+        body: Vec<Item>,
+    },
+    If {
+        condition: Expr,
+        then: Vec<Item>,
+        otherwise: Vec<Item>,
+    },
+    Parallel(Vec<Item>),
+    Step {
+        header: Header,
+        body: Arc<Body>,
+    },
+    Stage {
+        header: Header,
+        body: Vec<Item>,
+    },
+    Watch {
+        header: Header,
+        checks: Vec<WatchCheck>,
+    },
+    /// One argument for each of the task's parameters.
+    Call {
+        header: Header,
+        task: usize,
+        arguments: Vec<Option<Expr>>,
+    },
+    Rolling {
+        size: Expr,
+        by: Option<Expr>,
+    },
+    Atomic,
+    After(Vec<After>),
+}
+
+impl Item {
+    pub fn declares_hosts(&self) -> bool {
+        match self {
+            Item::Host { .. } => true,
+            Item::For { body, .. } => body.iter().any(Item::declares_hosts),
+            Item::If { then, otherwise, .. } => then.iter().chain(otherwise).any(Item::declares_hosts),
+            _ => false,
+        }
+    }
+}
+
+/// `NAME on HOSTS`, and the span of the whole statement.
+#[derive(Debug)]
+pub struct Header {
+    pub name: Expr,
+    pub on: Option<Expr>,
+    pub span: Span,
+}
+
+/// One thing that `after` waits for.
+#[derive(Clone, Debug)]
+pub enum After {
+    Path(StepPath),
+    /// A name that is only known while planning.
+    Computed(Expr),
+}
+
+#[derive(Debug)]
+pub struct Task {
+    pub signature: Signature,
+    /// The variable and default of each parameter.
+    pub parameters: Vec<(Variable, Option<Expr>)>,
+    pub body: Vec<Item>,
+}
+
+/// The parts of a `param` statement that [`crate::Param`] does not show.
+#[derive(Debug)]
+pub struct ParamSource {
+    pub variable: Variable,
+    pub default: Option<Expr>,
+    pub example: Option<Expr>,
+    pub span: Span,
+}
+
+/// A group that a recipe expects from its inventory.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct GroupDoc {
+    pub name: String,
+    pub doc: String,
+    /// Addresses that stand in for its hosts when nothing connects.
+    pub example: Vec<String>,
+}

@@ -1,0 +1,253 @@
+//! The first pass over a recipe: constants, hosts and groups. Steps wait for the second, when every host is known.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use super::Planner;
+use super::fleet::{ALL, Host, LOCAL, Setting};
+use crate::check::Declarations;
+use crate::eval::code::{Expr, Traits, Variable};
+use crate::eval::env::{Binding, Env, Held};
+use crate::inputs::InventoryHost;
+use crate::item::Item;
+use crate::source::Span;
+use crate::suggest::did_you_mean;
+use crate::value::Value;
+use crate::vocabulary;
+use crate::world::World;
+
+/// A `jump:` waits until the end of the pass, so that it can name a host declared further down.
+type Jumps<'a> = Vec<(String, &'a Expr, Env)>;
+
+impl Planner<'_> {
+    pub(super) fn declare_hosts(&mut self, declared: &Declarations) {
+        let fleet = &mut self.scene_mut().fleet;
+        declared
+            .groups
+            .iter()
+            .map(|group| &group.name)
+            .chain(&declared.joined_groups)
+            .for_each(|name| _ = fleet.add_group(name));
+        if declared.mentions_local {
+            fleet.add_local();
+        }
+        self.take_inventory(declared);
+        let mut jumps = Jumps::new();
+        self.declare(declared, &declared.items, Env::default(), &mut jumps);
+        self.scene_mut().fleet.freeze();
+        for (host, jump, env) in jumps {
+            let setting = self.setting(jump, &env);
+            self.scene_mut().fleet.hosts[&host].settings.extend(setting.map(|setting| ("jump".into(), setting)));
+        }
+        self.check_fleet();
+        let has_hosts = self.scene.fleet.members(ALL).is_some_and(|all| !all.is_empty());
+        self.hostless = !has_hosts && declared.groups.is_empty() && !declared.items.iter().any(Item::declares_hosts);
+        if self.hostless {
+            self.scene_mut().fleet.add_local();
+        }
+    }
+
+    fn take_inventory(&mut self, declared: &Declarations) {
+        let inventory = &self.inputs.inventory;
+        for (name, host) in &inventory.hosts {
+            self.inventory_host(name, host);
+        }
+        for (group, members) in inventory.groups.iter().filter(|(group, _)| *group != ALL) {
+            self.scene_mut().fleet.add_group(group);
+            for member in members {
+                if !inventory.hosts.contains_key(member) {
+                    let message =
+                        format!("the inventory's group `{group}` names `{member}`, which is not one of its hosts");
+                    self.problems.error(None, message).suggest(did_you_mean(member, inventory.hosts.keys()));
+                }
+                self.scene_mut().fleet.join(member, group);
+            }
+        }
+        // Examples never mix with real hosts.
+        for group in declared.groups.iter().filter(|_| self.inputs.use_examples && inventory.hosts.is_empty()) {
+            for address in &group.example {
+                if !self.scene.fleet.hosts.contains_key(address) {
+                    self.add_host(Host::new(address, None), Vec::new());
+                }
+                self.scene_mut().fleet.join(address, &group.name);
+            }
+        }
+    }
+
+    fn inventory_host(&mut self, name: &str, given: &InventoryHost) {
+        let signature = vocabulary::statement("host").expect("the vocabulary has `host`");
+        if name.is_empty() || name.contains(|letter: char| letter == '@' || letter.is_control()) {
+            let hint = "a name is not empty, and has no `@` or control characters; the login goes in `user`";
+            self.problems.error(None, format!("the inventory has a host named \"{name}\"")).hint(hint);
+        }
+        let mut settings = Vec::new();
+        for (option, value) in &given.options {
+            let Some(param) = signature.param(option) else {
+                let hint = did_you_mean(option, signature.params.iter().map(|param| &param.name));
+                self.problems
+                    .error(None, format!("the inventory's host {name} has an unknown option `{option}`"))
+                    .suggest(hint);
+                continue;
+            };
+            if param.kind == crate::Type::Secret {
+                self.world.secret(&value.to_string());
+            }
+            match param.coerce(value.clone()) {
+                Ok(value) => settings.push((option.clone(), Setting::Known(Arc::new(value)))),
+                Err(why) => _ = self.problems.error(None, format!("in the inventory's host {name}, {why}")),
+            }
+        }
+        self.add_host(Host { vars: given.vars.clone(), ..Host::new(name, None) }, settings);
+    }
+
+    fn declare<'i>(&mut self, declared: &Declarations, items: &'i [Item], mut env: Env, jumps: &mut Jumps<'i>) {
+        for item in items {
+            match item {
+                Item::Param(index) => self.default_parameter(declared, *index),
+                Item::Let { variable, value } => self.define(*variable, value, &mut env),
+                Item::Require { condition, message } => self.require(condition, message.as_ref(), &env),
+                Item::Host { name, options } if self.proceed(name.span) => {
+                    self.declare_host(name, options, &env, jumps)
+                }
+                Item::For { variable, list, body } if item.declares_hosts() => {
+                    self.each(*variable, list, &env, |planner, env| planner.declare(declared, body, env, jumps));
+                }
+                Item::If { condition, then, otherwise } if item.declares_hosts() => {
+                    if let Some(holds) = self.evaluate(condition, &env).and_then(|holds| holds.as_bool()) {
+                        self.declare(declared, if holds { then } else { otherwise }, env.clone(), jumps);
+                    }
+                }
+                _ => {}
+            }
+        }
+    }
+
+    pub(super) fn define(&mut self, variable: Variable, value: &Expr, env: &mut Env) {
+        let binding = self.bind(value, env, matches!(variable, Variable::Bound(_)));
+        match variable {
+            Variable::Global(_) => self.set_global(variable, binding),
+            Variable::Bound(id) => *env = env.with(id, binding),
+        }
+    }
+
+    /// Expands the body of a `for` once for each item.
+    pub(super) fn each(&mut self, variable: Variable, list: &Expr, env: &Env, mut body: impl FnMut(&mut Self, Env)) {
+        let (Some(items), Variable::Bound(id)) = (self.evaluate(list, env), variable) else { return };
+        let traits = self.scene.traits(list.summary(), env) & Traits::OF_VALUE;
+        for item in items.as_list().unwrap_or_default() {
+            if !self.proceed(list.span) {
+                return;
+            }
+            body(self, env.with(id, Binding { held: Held::Ready(Arc::new(item.clone())), traits }));
+        }
+    }
+
+    fn setting(&mut self, expr: &Expr, env: &Env) -> Option<Setting> {
+        match self.bind(expr, env, true).held {
+            Held::Ready(value) => Some(Setting::Known(value)),
+            Held::Deferred(deferred) => Some(Setting::Deferred(deferred)),
+            Held::Failed => None,
+        }
+    }
+
+    fn declare_host<'i>(&mut self, name: &Expr, options: &'i [(String, Expr)], env: &Env, jumps: &mut Jumps<'i>) {
+        let Some(text) = self.name(name, env) else { return };
+        let mut settings = Vec::new();
+        for (option, expr) in options {
+            match option.as_str() {
+                "jump" => jumps.push((text.clone(), expr, env.clone())),
+                "groups" | "vars" | "local" => {
+                    settings.extend(self.evaluate(expr, env).map(|value| (option.clone(), Setting::Known(value))))
+                }
+                _ => settings.extend(self.setting(expr, env).map(|setting| (option.clone(), setting))),
+            }
+        }
+        self.add_host(Host::new(&text, Some(name.span)), settings);
+    }
+
+    fn add_host(&mut self, mut host: Host, settings: Vec<(String, Setting)>) {
+        let (name, span) = (host.name.clone(), host.span);
+        let mut groups = vec![ALL.to_owned()];
+        for (option, setting) in settings {
+            match (option.as_str(), if let Setting::Known(value) = &setting { value } else { &Value::Unit }) {
+                ("groups", Value::List(names)) => {
+                    groups.extend(names.iter().map(Value::to_string).filter(|group| group != ALL))
+                }
+                ("vars", Value::Map(vars)) => host.vars.extend(vars.clone()),
+                ("local", Value::Bool(local)) => host.local = *local,
+                _ => host.settings.push((option, setting)),
+            }
+        }
+        host.local |= name == LOCAL;
+        self.scene_mut().fleet.has_deferred_address |= matches!(host.setting("address"), Some(Setting::Deferred(_)));
+        if let Some(first) = self
+            .scene_mut()
+            .fleet
+            .hosts
+            .insert(name.clone(), host)
+            .filter(|first| name != LOCAL || first.span.is_some())
+        {
+            let place = if first.span.is_some() { "declared twice" } else { "declared here and in the inventory" };
+            let problem = self
+                .problems
+                .error(span, format!("the host `{name}` is {place}"))
+                .hint("each host needs a name of its own");
+            problem.related("the first is at", first.span.filter(|&first| Some(first) != span));
+            return;
+        }
+        for group in groups {
+            if let Some(reader) = self.scene_mut().fleet.join(&name, &group) {
+                let problem =
+                    self.problems.error(span, format!("a host joins `{group}` after that group has been read"));
+                problem.related("it is read at", reader).hint("declare the hosts first");
+            }
+        }
+    }
+
+    fn check_fleet(&mut self) {
+        let fleet = &self.scene.fleet;
+        for host in fleet.hosts.values() {
+            let known =
+                |option| if let Some(Setting::Known(value)) = host.setting(option) { Some(&**value) } else { None };
+            let remote_option = host.settings.iter().find(|(option, _)| !option.starts_with("sudo"));
+            let mut hops = HashSet::new();
+            let why = if fleet.members(&host.name).is_some() {
+                "has the name of a group".into()
+            } else if let Some((option, _)) = remote_option.filter(|_| host.local) {
+                format!("is this machine, so it can't have `{option}:`")
+            } else if known("port").is_some_and(|port| !port.as_int().is_some_and(|port| (1..=65535).contains(&port))) {
+                "needs a port from 1 to 65535".into()
+            } else if known("address")
+                .and_then(Value::as_list)
+                .is_some_and(|list| list.is_empty() || list.contains(&"".into()))
+            {
+                "has an empty address".into()
+            } else if known("jump").is_some_and(|jump| jump.as_host().or(jump.as_text()).is_none()) {
+                "needs one host or a string as its `jump:`".into()
+            } else if !std::iter::successors(Some(host), |hop| fleet.jump_of(hop)).all(|hop| hops.insert(&hop.name)) {
+                "is reached through jump hosts that form a circle".into()
+            } else {
+                continue;
+            };
+            self.problems.error(host.span, format!("the host `{}` {why}", host.name));
+        }
+    }
+
+    /// The hosts that `--limit` keeps.
+    pub(super) fn limit(&mut self) -> Option<HashSet<usize>> {
+        let (fleet, mut kept) = (&self.scene.fleet, Vec::new());
+        for name in self.inputs.limit.as_ref()?.split(',').map(str::trim).filter(|name| !name.is_empty()) {
+            match fleet.named(name, Span::default()).as_deref() {
+                Ok(Value::List(members)) => kept.extend(members.iter().cloned()),
+                Ok(host) => kept.push(host.clone()),
+                Err(_) => {
+                    let hint = did_you_mean(name, fleet.hosts.keys().chain(fleet.group_names()));
+                    self.problems
+                        .error(None, format!("--limit names `{name}`, which is not a host or group"))
+                        .suggest(hint);
+                }
+            }
+        }
+        Some(fleet.set_of(&kept).iter().copied().collect())
+    }
+}
