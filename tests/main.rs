@@ -3,3 +3,8 @@
 mod support;
 mod inventory;
 mod quoting;
+mod actions_dnf;
+mod actions_files;
+mod actions_run;
+mod real_hosts;
+mod real_hosts_links;

@@ -5,6 +5,7 @@
 mod accounts;
 mod proxy;
 mod sandbox;
+mod shells;
 mod snapshot;
 mod sshd;
 
@@ -14,6 +15,7 @@ use std::time::{Duration, Instant};
 pub use accounts::Accounts;
 pub use proxy::Proxy;
 pub use sandbox::{Ran, Running, Sandbox};
+pub use shells::find_program;
 pub use snapshot::Snapshot;
 pub use sshd::{Sshd, keygen};
 

@@ -1,0 +1,131 @@
+//! Hosts as they really are: odd logins, sudo in all its moods, and disks that are full or closed.
+
+use crate::support::{Accounts, Ran, Sandbox, Sshd, find_program};
+
+/// A probe, a command, an inline write and a streamed one, in the folder `$DIR`.
+const WORK: &str = r#"step work on h1 {
+  rollback none
+  check sh(`echo hello`).stdout == "hello\n"
+  file "$DIR/small", content: "it's \\ ! \t\r\n"
+  file "$DIR/large", source: "large"
+  check read("$DIR/small") == "it's \\ ! \t\r\n"
+  let who = run `id -un`
+  report "ran as {{ who.text }}"
+}"#;
+
+fn work(sshd: &Sshd, options: &str, folder: &str) -> Ran {
+    let sandbox = Sandbox::with_sshd(sshd);
+    sandbox.write("large", (0..200_000u32).map(|n| n as u8).collect::<Vec<_>>());
+    sandbox.run(&format!("host h1, {options}\n{}", WORK.replace("$DIR", folder)), &[])
+}
+
+#[test]
+fn any_login_shell_will_do_however_much_it_prints() {
+    let shell = |name| find_program(name).display().to_string();
+    let accounts = Accounts::default()
+        .user("fisher", None, &shell("fish"))
+        .user("seashell", None, &shell("tcsh"))
+        .user("chatty", None, &shell("bash"))
+        .user("barred", None, "/usr/sbin/nologin")
+        .sudoers("ALL ALL=(ALL) NOPASSWD: ALL")
+        .setup(
+            r#"echo 'printf "no newline"' >/home/seashell/.cshrc
+               echo 'seq 100000; seq 100000 >&2; printf "\377 end 0"' >/home/chatty/.bashrc"#,
+        );
+    let sshd = Sshd::with_accounts("", &accounts);
+    for user in ["fisher", "seashell", "chatty"] {
+        work(&sshd, &format!("user: \"{user}\""), "~").ok().says(&format!("ran as {user}"));
+        work(&sshd, &format!("user: \"{user}\", sudo: true"), "~").ok().says("ran as root");
+    }
+    assert_eq!(sshd.ssh("root@h1", "stat -c %a /var/lib/kflow /home/chatty/.local/state/kflow/host"), "700\n700\n");
+    work(&sshd, "user: \"barred\"", "~").exits(1).says("not available");
+}
+
+#[test]
+fn sudo_gets_its_password_only_when_it_asks() {
+    let password = "pa$$ 'word";
+    let accounts = ["asked", "trusted", "terminal", "stranger"]
+        .into_iter()
+        .fold(Accounts::default(), |accounts, name| accounts.user(name, Some(password), "/bin/sh"))
+        .sudoers("asked,terminal ALL=(ALL) ALL\ntrusted ALL=(ALL) NOPASSWD: ALL")
+        .sudoers("Defaults lecture=always\nDefaults:terminal requiretty,use_pty");
+    let sshd = Sshd::with_accounts("", &accounts);
+    let login = |user, password: &str| work(&sshd, &format!("user: \"{user}\", sudo: true, sudo_password: \"{password}\""), &format!("/home/root/{user}"));
+    for user in ["asked", "trusted", "terminal"] {
+        login(user, password).ok().says("ran as root").never_says(password);
+    }
+    login("asked", "wrong").exits(1).says("refused the password");
+    login("stranger", password).exits(1).says("sudoers");
+    work(&sshd, "user: \"asked\", sudo: true", "~").exits(1).says("sudo_password");
+}
+
+#[test]
+fn a_decorated_prompt_is_answered_and_the_state_folder_survives_sudo() {
+    let accounts = Accounts::default().user("ops", Some("secret"), "/bin/bash").sudoers("ops ALL=(ALL) ALL").setup(
+        r#"mkdir /home/bin
+           printf '%s\n' '#!/bin/sh' 'prompt=$3; shift 3; exec /usr/bin/sudo -S -p "[sudo: $prompt] Password: " "$@"' >/home/bin/sudo
+           chmod +x /home/bin/sudo
+           echo 'export PATH=/home/bin:$PATH KFLOW_HOST_STATE_DIR="/home/root/my state"' >/home/ops/.bashrc"#,
+    );
+    let sshd = Sshd::with_accounts("", &accounts);
+    work(&sshd, r#"user: "ops", sudo: true, sudo_password: "secret""#, "~").ok().says("ran as root");
+    assert_eq!(sshd.ssh("root@h1", "cat 'my state/format'; ls /var/lib"), "1\nsudo\n");
+}
+
+#[test]
+fn a_full_noexec_tmp_and_a_read_only_home_are_worked_around() {
+    let accounts = Accounts::default().user("ops", None, "/bin/bash").setup(
+        "mkdir /home/tmp; mount -t tmpfs -o size=4k,noexec,mode=1777 none /home/tmp; head -c 4096 /dev/zero >/home/tmp/full
+         echo 'export TMPDIR=/home/tmp' >/home/ops/.bashrc
+         mount --bind -o ro /home/ops /home/ops; install -d -o ops /home/data",
+    );
+    let sshd = Sshd::with_accounts("", &accounts);
+    work(&sshd, "user: \"ops\"", "/home/data").ok();
+    assert_eq!(sshd.ssh("root@h1", "stat -c '%a %U' /var/tmp/kflow-2001; ls /home/tmp"), "700 ops\nfull\n");
+    let guard = "host h1, user: \"ops\"\nstep it on h1 {\nunless exists(\"/var/lib/closed/x\")\ndir \"/home/data/x\"\n}";
+    sshd.ssh("root@h1", "mkdir -m 700 /var/lib/closed");
+    Sandbox::with_sshd(&sshd).run(guard, &[]).exits(1).says("no permission to enter /var/lib/closed");
+}
+
+#[test]
+fn a_full_disk_on_either_side_of_a_backup_loses_nothing() {
+    let accounts = Accounts::default().setup(
+        "mkdir /home/small /var/lib/kflow; mount -t tmpfs -o size=64k none /home/small; echo old >/home/small/large
+         mount -t tmpfs -o size=256k none /var/lib/kflow; head -c 1000000 /dev/urandom >/home/root/large",
+    );
+    let sshd = Sshd::with_accounts("", &accounts);
+    let state = || sshd.ssh("root@h1", "ls -A /home/small /home/root; cat /home/small/large /home/root/large | sha256sum");
+    let before = state();
+    work(&sshd, "user: \"root\"", "/home/small").exits(1).says("No space left");
+    work(&sshd, "user: \"root\"", "/home/root").exits(1).says("can't keep a backup");
+    Sandbox::with_sshd(&sshd).run("host h1, user: \"root\"\nstep it on h1 { remove \"large\" }", &[]).exits(1).says("can't move");
+    assert_eq!(state(), before);
+}
+
+#[test]
+fn owners_mounts_and_other_file_systems_are_changed_and_restored() {
+    let accounts = Accounts::default().user("app", None, "/usr/sbin/nologin").user("ops", None, "/bin/sh").setup(
+        "mkdir -p /home/t/tree/sub /home/t/holder/mount; cd /home/t; mount -t tmpfs none holder/mount
+         for f in theirs given outside mounted tree/sub/f; do echo old >$f; done; mount --bind outside mounted
+         chown app:ops theirs tree/sub; chmod 2664 theirs; ln -s sub tree/link; chown -h app tree/link",
+    );
+    let sshd = Sshd::with_accounts("", &accounts);
+    let sandbox = Sandbox::with_sshd(&sshd);
+    let state = || sshd.ssh("root@h1", "cd /home/t; find . -printf '%p %m %u:%g %l\\n' -type f -exec cat {} \\; | sort");
+    let run = |user: &str, lines: &str| sandbox.run(&format!("host h1, user: \"{user}\"\nstep it on h1 {{\n{lines}\n}}"), &[]);
+    let before = state();
+    let lines = r#"file "/home/t/theirs", content: "new\n"
+        file "/home/t/given", content: "old\n", owner: "app", group: "2002"
+        file "/home/t/mounted", content: "new\n"
+        dir "/home/t/made", owner: "app", mode: "0700"
+        remove "/home/t/tree"
+        check sh(`cd /home/t; stat -c '%a %U:%G' theirs given made; cat outside`).text == "2664 app:ops\n644 app:ops\n700 app:root\nnew"
+        rollback none
+        let who = run `id -un`, user: "app"
+        check who.text == "app""#;
+    run("root", &format!("{lines}\ncheck `false`, else: \"as planned\"")).exits(1).says("as planned");
+    assert_eq!(state(), before);
+    run("ops", "line \"/home/t/theirs\", \"more\"\ncheck `false`, else: \"as planned\"").exits(1).says("as planned");
+    run("root", "remove \"/home/t/holder\"").exits(1).says("mount point");
+    assert_eq!(state(), before);
+}
