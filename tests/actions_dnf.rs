@@ -13,7 +13,10 @@ fn host(installed: Value, locked: Value) -> Sandbox {
     let python = sandbox.sh("python3 -c 'import sys; print(sys.executable)'");
     let double = concat!(env!("CARGO_MANIFEST_DIR"), "/../tests/doubles/dnf");
     for (name, flag) in [("dnf", ""), ("rpm", "--as-rpm")] {
-        sandbox.write_executable(&format!("bin/{name}"), &format!("#!/bin/sh\nexec {} -S {double} {flag} \"$@\"\n", python.trim()));
+        sandbox.write_executable(
+            &format!("bin/{name}"),
+            &format!("#!/bin/sh\nexec {} -S {double} {flag} \"$@\"\n", python.trim()),
+        );
     }
     let state = json!({
         "installed": installed,
@@ -58,7 +61,10 @@ fn a_held_package_moves_to_a_version_pattern_only_when_told() {
     let old = json!({"agent": "1:1.35.0-1"});
     let sandbox = host(old.clone(), old.clone());
     sandbox.run(r#"step it { package "agent", version: "1.36.2-*" }"#, &[]).exits(1).says("is held");
-    sandbox.run(r#"step it { package "agent", version: "9*", hold: true }"#, &[]).exits(1).says("Unable to find a match");
+    sandbox
+        .run(r#"step it { package "agent", version: "9*", hold: true }"#, &[])
+        .exits(1)
+        .says("Unable to find a match");
     assert_eq!(packages(&sandbox), (old.clone(), old));
     converge(&sandbox, r#"package "agent", version: "1.36.2-*", hold: true"#);
     assert_eq!(packages(&sandbox), (json!({"agent": "1:1.36.2-2"}), json!({"agent": "1:1.36.2-2"})));
@@ -69,6 +75,8 @@ fn a_dry_run_does_not_fail_on_what_a_pending_package_may_bring() {
     let sandbox = host(json!({}), json!({}));
     let owned = r#"dir "data", owner: "user-of-web""#;
     sandbox.run(&format!("step it {{ {owned} }}"), &["--dry-run"]).says("has no user");
-    let ran = sandbox.run(&format!("step install {{ package \"web\" }}\nstep it {{ {owned} }}"), &["--dry-run", "--json"]).ok();
+    let ran = sandbox
+        .run(&format!("step install {{ package \"web\" }}\nstep it {{ {owned} }}"), &["--dry-run", "--json"])
+        .ok();
     assert_eq!(ran.status("it@local"), "unknown");
 }

@@ -53,7 +53,10 @@ fn files_folders_and_links_are_made_with_their_parents() {
                link "t/was-file", to: "nowhere""#,
         );
         assert_eq!(sandbox.read("t/a/b/c/-it's a *.conf"), "-n 100%s \\n é\n");
-        assert_eq!(sandbox.sh("stat -c %a t/a/b t/a/b/c/* t/a/b/through; readlink t/was-file"), "750\n600\n644\nnowhere\n");
+        assert_eq!(
+            sandbox.sh("stat -c %a t/a/b t/a/b/c/* t/a/b/through; readlink t/was-file"),
+            "750\n600\n644\nnowhere\n"
+        );
     }
 }
 
@@ -85,7 +88,10 @@ fn a_replaced_file_keeps_its_mode_and_all_its_names() {
             r#"for name in ["soft", "shared", "tool", "dangling"] { file "t/{{ name }}", content: "new\n" }
                file "t/mode", content: "old\n", mode: "0400""#,
         );
-        assert_eq!(sandbox.sh("cd t; cat real twin later; stat -c %a real tool mode; readlink soft"), "new\nnew\nnew\n640\n4755\n400\nhop\n");
+        assert_eq!(
+            sandbox.sh("cd t; cat real twin later; stat -c %a real tool mode; readlink soft"),
+            "new\nnew\nnew\n640\n4755\n400\nhop\n"
+        );
     }
 }
 
@@ -101,7 +107,11 @@ fn an_access_list_survives_a_change_and_its_undo() {
 fn validation_sees_the_candidate_and_only_in_a_real_run() {
     for sandbox in Sandbox::each_shell() {
         sandbox.sh("mkdir \"t\" \"t/it's\"; echo old >\"t/it's/f\"");
-        let line = |content| format!(r#"file "t/it's/f", content: "{content}", validate: `touch asked; grep -q good "$1" || {{ echo not good >&2; exit 3; }}`"#);
+        let line = |content| {
+            format!(
+                r#"file "t/it's/f", content: "{content}", validate: `touch asked; grep -q good "$1" || {{ echo not good >&2; exit 3; }}`"#
+            )
+        };
         sandbox.run(&format!("step it {{ {} }}", line("bad")), &["--dry-run"]).ok();
         assert!(!sandbox.exists("asked") && !sandbox.exists("host-state"));
         refuses(&sandbox, &line("bad"), "not good");
@@ -145,7 +155,10 @@ fn edit_changes_only_the_keys_that_it_names() {
            edit "t/missing.yaml", unset: [["a"]]"#,
     );
     assert_eq!(sandbox.read("t/a.toml"), "\u{feff}# why\r\n[server]\r\nport = 2\r\n");
-    assert_eq!(serde_json::from_str::<serde_json::Value>(&sandbox.read("t/new")).unwrap(), serde_json::json!({"a": [1]}));
+    assert_eq!(
+        serde_json::from_str::<serde_json::Value>(&sandbox.read("t/new")).unwrap(),
+        serde_json::json!({"a": [1]})
+    );
     assert!(!sandbox.exists("t/missing.yaml"));
 }
 
@@ -211,7 +224,12 @@ fn any_bytes_go_to_a_host_and_come_back() {
                }"#,
         );
         converge_and_stay(&sandbox, r#"fetch "t/large", to: "t/back/large""#);
-        assert_eq!(sandbox.sh("for f in small medium large; do cmp $f t/$f; done; cmp large t/back/large; stat -c %a t/back/large"), "600\n");
+        assert_eq!(
+            sandbox.sh(
+                "for f in small medium large; do cmp $f t/$f; done; cmp large t/back/large; stat -c %a t/back/large"
+            ),
+            "600\n"
+        );
     }
 }
 
@@ -232,7 +250,10 @@ fn a_download_appears_only_whole_and_right() {
         sandbox.write("t/tool", "old");
         refuses(&sandbox, &format!(r#"download "{url}/tool", to: "t/tool", sha256: "{}""#, "0".repeat(64)), &sum);
         refuses(&sandbox, &format!(r#"download "{url}/gone", to: "t/new/tool""#), "404");
-        converge_and_stay(&sandbox, &format!(r#"download "{url}/tool", to: "t/tool", sha256: "{}", mode: "0755""#, sum.to_uppercase()));
+        converge_and_stay(
+            &sandbox,
+            &format!(r#"download "{url}/tool", to: "t/tool", sha256: "{}", mode: "0755""#, sum.to_uppercase()),
+        );
         assert_eq!(sandbox.sh("cat t/tool; stat -c %a t/tool"), "tool755\n");
     }
 }

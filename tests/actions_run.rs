@@ -62,14 +62,19 @@ fn huge_output_is_cut_and_can_not_pass_for_whole() {
 fn a_signal_or_a_timeout_is_never_a_false_condition() {
     for sandbox in Sandbox::each_shell() {
         sandbox.run("step it {\nwhen `kill -9 $$`\nfile \"x\", content: \"\"\n}", &[]).exits(1).says("signal 9");
-        sandbox.run("step it {\ntimeout 1s\nwhen `sleep 600`\nfile \"x\", content: \"\"\n}", &[]).exits(1).says("timed out");
+        sandbox
+            .run("step it {\ntimeout 1s\nwhen `sleep 600`\nfile \"x\", content: \"\"\n}", &[])
+            .exits(1)
+            .says("timed out");
     }
 }
 
 #[test]
 fn a_timeout_ends_even_a_command_that_ignores_the_first_signal() {
     let sandbox = Sandbox::new();
-    sandbox.run("step it {\ntimeout 2s\nrollback none\nrun `trap '' TERM; sleep 600 & echo $! >pid; wait`\n}", &[]).says("timed out");
+    sandbox
+        .run("step it {\ntimeout 2s\nrollback none\nrun `trap '' TERM; sleep 600 & echo $! >pid; wait`\n}", &[])
+        .says("timed out");
     let status = std::fs::read_to_string(format!("/proc/{}/stat", sandbox.read("pid").trim())).unwrap_or_default();
     assert!(status.is_empty() || status.contains(") Z "), "{status}");
 }
@@ -77,7 +82,9 @@ fn a_timeout_ends_even_a_command_that_ignores_the_first_signal() {
 #[test]
 fn a_long_command_shows_its_latest_whole_line() {
     let sandbox = Sandbox::new();
-    sandbox.recipe("step it {\nrollback none\nrun `printf 'step %s\\nhal%s' 1 f; until [ -e go ]; do sleep 0.05; done`\n}");
+    sandbox.recipe(
+        "step it {\nrollback none\nrun `printf 'step %s\\nhal%s' 1 f; until [ -e go ]; do sleep 0.05; done`\n}",
+    );
     let mut running = sandbox.spawn(&["run", "recipe.kf", "--json"]);
     running.wait_for_output(r#""line":"step 1""#);
     sandbox.write("go", "");

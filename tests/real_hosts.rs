@@ -50,7 +50,13 @@ fn sudo_gets_its_password_only_when_it_asks() {
         .sudoers("asked,terminal ALL=(ALL) ALL\ntrusted ALL=(ALL) NOPASSWD: ALL")
         .sudoers("Defaults lecture=always\nDefaults:terminal requiretty,use_pty");
     let sshd = Sshd::with_accounts("", &accounts);
-    let login = |user, password: &str| work(&sshd, &format!("user: \"{user}\", sudo: true, sudo_password: \"{password}\""), &format!("/home/root/{user}"));
+    let login = |user, password: &str| {
+        work(
+            &sshd,
+            &format!("user: \"{user}\", sudo: true, sudo_password: \"{password}\""),
+            &format!("/home/root/{user}"),
+        )
+    };
     for user in ["asked", "trusted", "terminal"] {
         login(user, password).ok().says("ran as root").never_says(password);
     }
@@ -82,7 +88,8 @@ fn a_full_noexec_tmp_and_a_read_only_home_are_worked_around() {
     let sshd = Sshd::with_accounts("", &accounts);
     work(&sshd, "user: \"ops\"", "/home/data").ok();
     assert_eq!(sshd.ssh("root@h1", "stat -c '%a %U' /var/tmp/kflow-2001; ls /home/tmp"), "700 ops\nfull\n");
-    let guard = "host h1, user: \"ops\"\nstep it on h1 {\nunless exists(\"/var/lib/closed/x\")\ndir \"/home/data/x\"\n}";
+    let guard =
+        "host h1, user: \"ops\"\nstep it on h1 {\nunless exists(\"/var/lib/closed/x\")\ndir \"/home/data/x\"\n}";
     sshd.ssh("root@h1", "mkdir -m 700 /var/lib/closed");
     Sandbox::with_sshd(&sshd).run(guard, &[]).exits(1).says("no permission to enter /var/lib/closed");
 }
@@ -94,11 +101,15 @@ fn a_full_disk_on_either_side_of_a_backup_loses_nothing() {
          mount -t tmpfs -o size=256k none /var/lib/kflow; head -c 1000000 /dev/urandom >/home/root/large",
     );
     let sshd = Sshd::with_accounts("", &accounts);
-    let state = || sshd.ssh("root@h1", "ls -A /home/small /home/root; cat /home/small/large /home/root/large | sha256sum");
+    let state =
+        || sshd.ssh("root@h1", "ls -A /home/small /home/root; cat /home/small/large /home/root/large | sha256sum");
     let before = state();
     work(&sshd, "user: \"root\"", "/home/small").exits(1).says("No space left");
     work(&sshd, "user: \"root\"", "/home/root").exits(1).says("can't keep a backup");
-    Sandbox::with_sshd(&sshd).run("host h1, user: \"root\"\nstep it on h1 { remove \"large\" }", &[]).exits(1).says("can't move");
+    Sandbox::with_sshd(&sshd)
+        .run("host h1, user: \"root\"\nstep it on h1 { remove \"large\" }", &[])
+        .exits(1)
+        .says("can't move");
     assert_eq!(state(), before);
 }
 
@@ -111,8 +122,11 @@ fn owners_mounts_and_other_file_systems_are_changed_and_restored() {
     );
     let sshd = Sshd::with_accounts("", &accounts);
     let sandbox = Sandbox::with_sshd(&sshd);
-    let state = || sshd.ssh("root@h1", "cd /home/t; find . -printf '%p %m %u:%g %l\\n' -type f -exec cat {} \\; | sort");
-    let run = |user: &str, lines: &str| sandbox.run(&format!("host h1, user: \"{user}\"\nstep it on h1 {{\n{lines}\n}}"), &[]);
+    let state =
+        || sshd.ssh("root@h1", "cd /home/t; find . -printf '%p %m %u:%g %l\\n' -type f -exec cat {} \\; | sort");
+    let run = |user: &str, lines: &str| {
+        sandbox.run(&format!("host h1, user: \"{user}\"\nstep it on h1 {{\n{lines}\n}}"), &[])
+    };
     let before = state();
     let lines = r#"file "/home/t/theirs", content: "new\n"
         file "/home/t/given", content: "old\n", owner: "app", group: "2002"

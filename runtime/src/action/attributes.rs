@@ -1,12 +1,14 @@
 //! The `mode:`, `owner:` and `group:` options, and the plan for one path that all file-like actions end in.
 
+use std::path::Path;
+
 use kflow_lang::shell::quote;
 use kflow_lang::{Args, Signature, Type};
 
 use super::op::{Edit, Op, PathOp, Work};
 use super::{Change, Inspector};
 use crate::failure::Failure;
-use crate::host::{Account, Entry, Kind, Status, random_name};
+use crate::host::{Access, Account, Entry, Kind, Status, random_name};
 
 pub(super) fn with_owner_options(signature: Signature) -> Signature {
     signature.option("owner", Type::String, "The owning user, by name or number. By default it stays as it is.").option(
@@ -82,6 +84,20 @@ impl<'a> Attributes<'a> {
     }
 }
 
+/// A real run leaves this to the host, whose refusal is the surer one.
+fn require_access(host: &Inspector<'_>, entry: &Entry, edit: &Edit) -> Result<(), Failure> {
+    let is_allowed = matches!(
+        (entry.access, edit),
+        (Access::Open, _) | (_, Edit::Permit) | (Access::Overwritable, Edit::Write { .. })
+    );
+    let may_open = |(pending, _): &(String, bool)| Path::new(&entry.path).starts_with(pending);
+    if is_allowed || !host.is_preview() || host.session.pretended_paths().iter().any(may_open) {
+        return Ok(());
+    }
+    let message = format!("can't change {}: its folder is read-only, or closed to this user", entry.path);
+    Err(host.unless_pending(Failure::new(message).with_hint("give the host `sudo: true`")))
+}
+
 /// A change of one path that is being planned.
 pub(super) struct PathPlan {
     pub op: PathOp,
@@ -97,13 +113,14 @@ impl PathPlan {
         wanted: Attributes<'_>,
     ) -> Result<PathPlan, Failure> {
         let path = &before.path;
-        if before.is_blocked {
+        if before.access == Access::Blocked {
             let obstacle = &before.nearest_folder;
             return Err(host.unless_pending(Failure::new(format!("can't make {path}: {obstacle} is not a folder"))));
         }
         if path.ends_with("/..") || (before.status.is_none() && path.contains("/../")) {
             return Err(Failure::new(format!("`..` in {path} ends the path or follows a folder that does not exist")));
         }
+        require_access(host, &before, &edit)?;
         let new = match edit {
             Edit::Write { .. } if before.status.is_none() => Some((Kind::File, 0o644)),
             Edit::MakeFolder => Some((Kind::Folder, 0o755)),

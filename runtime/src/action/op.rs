@@ -138,7 +138,9 @@ impl PathOp {
     /// Whether all other paths, but for missing parents, stay as they were seen.
     pub fn touches_one_name(&self) -> bool {
         let has_other_names = self.before.status.as_ref().is_some_and(|old| old.kind() == Kind::File && old.names > 1);
-        !has_other_names && !matches!(self.edit, Edit::Link { .. } | Edit::Remove)
+        // A folder's mode decides what can be seen below it.
+        let is_old_folder = self.before.kind() == Some(Kind::Folder);
+        !has_other_names && !is_old_folder && !matches!(self.edit, Edit::Link { .. } | Edit::Remove)
     }
 }
 

@@ -8,7 +8,7 @@ use super::attributes::{Attributes, PathPlan, with_attribute_options};
 use super::op::{Content, Edit};
 use super::{Change, Diff, Inspector};
 use crate::failure::Failure;
-use crate::host::{Entry, Kind};
+use crate::host::{Entry, Kind, Status};
 
 /// Larger files get no diff.
 pub(super) const LARGEST_DIFF: u64 = 1 << 20;
@@ -73,10 +73,7 @@ impl<'a> Target<'a> {
 
     async fn diff(&mut self, content: &Content) -> Result<Option<Diff>, Failure> {
         let Content::Bytes { bytes: after, .. } = content else { return Ok(None) };
-        // A dry run knows only the hash of a pending upload or download.
-        let is_pending = self.host.session.pretended_paths().iter().any(|(path, _)| *path == self.entry.path);
-        let is_out_of_reach =
-            |old: &crate::host::Status| old.size > LARGEST_DIFF || (is_pending && old.content.is_none());
+        let is_out_of_reach = |old: &Status| old.size > LARGEST_DIFF || old.is_awaited;
         if after.len() as u64 > LARGEST_DIFF || self.entry.status.as_ref().is_some_and(is_out_of_reach) {
             return Ok(None);
         }
@@ -98,6 +95,7 @@ impl<'a> Target<'a> {
             after.size = content.size().unwrap_or_default();
             after.sha256 = content.sha256().map(String::from);
             after.content = if let Content::Bytes { bytes, .. } = &content { Some(bytes.clone()) } else { None };
+            after.is_awaited = after.content.is_none();
         }
         if let (None, Some(size)) = (&diff, content.size()) {
             plan.details.insert(0, format!("{size} bytes, not shown"));

@@ -16,8 +16,18 @@ pub(crate) struct Entry {
     pub status: Option<Status>,
     /// The nearest folder above it that exists.
     pub nearest_folder: String,
+    pub access: Access,
+}
+
+/// What the host's user could do at a path.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Access {
+    Open,
+    /// The file may be written, but not the folder that it is in.
+    Overwritable,
+    Closed,
     /// What `nearest_folder` names is no folder after all.
-    pub is_blocked: bool,
+    Blocked,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -41,6 +51,8 @@ pub(crate) struct Status {
     pub target: String,
     pub content: Option<Arc<[u8]>>,
     pub sha256: Option<String>,
+    /// In a dry run: the content is yet to be uploaded or downloaded, so the host can't be asked for it.
+    pub is_awaited: bool,
 }
 
 /// A user or a group.
@@ -93,6 +105,7 @@ impl Status {
             target: String::new(),
             content: None,
             sha256: None,
+            is_awaited: false,
         }
     }
 

@@ -3,13 +3,13 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use super::entry::{Entry, Kind, Status, link_destination};
+use super::entry::{Access, Entry, Kind, Status, link_destination};
 use super::locked;
 use super::overlay::Verdict;
 use super::session::{Greeting, PATIENCE, Session};
 use super::view::Prefetch;
 use super::wire::{Call, Reply};
-use crate::failure::Failure;
+use crate::failure::{Failure, FailureKind};
 
 /// The most that `read()`, `line` and `edit` take from one file.
 const LARGEST_READ: u64 = 32 << 20;
@@ -26,7 +26,7 @@ impl Session {
             }
         }
         let batch = self.next_batch(&greeting);
-        if batch.is_empty() { Ok(()) } else { self.read_paths(batch).await.map(drop) }
+        if batch.is_empty() { Ok(()) } else { self.read_paths(batch, false).await.map(drop) }
     }
 
     fn next_batch(&self, greeting: &Greeting) -> Vec<Prefetch> {
@@ -39,12 +39,12 @@ impl Session {
 
     /// What is at the path itself, even if that is a link.
     pub(crate) async fn look(&self, path: &str) -> Result<Entry, Failure> {
-        self.find(path, Search { follow: false, content: false, cached: true }).await
+        self.find(path, Search { follow: false, content: false, cached: true, urgent: false }).await
     }
 
     /// What is at the end of the path's links.
     pub(crate) async fn follow(&self, path: &str, content: bool) -> Result<Entry, Failure> {
-        self.find(path, Search { follow: true, content, cached: true }).await
+        self.find(path, Search { follow: true, content, cached: true, urgent: false }).await
     }
 
     pub(super) async fn find(&self, path: &str, search: Search) -> Result<Entry, Failure> {
@@ -83,17 +83,21 @@ impl Session {
             batch = self.next_batch(greeting);
         }
         batch.insert(0, Prefetch { path: path.into(), content: search.content });
-        let found = self.read_paths(batch).await?.remove(path);
+        let found = self.read_paths(batch, search.urgent).await?.remove(path);
         found.unwrap_or_else(|| {
             Err(Failure::new(format!("{path} leads to a name that is not UTF-8 or holds a newline")))
         })
     }
 
-    async fn read_paths(&self, batch: Vec<Prefetch>) -> Result<HashMap<String, Result<Entry, Failure>>, Failure> {
+    async fn read_paths(
+        &self,
+        batch: Vec<Prefetch>,
+        urgent: bool,
+    ) -> Result<HashMap<String, Result<Entry, Failure>>, Failure> {
         let flagged = batch.iter().map(|wanted| format!("{}{}", if wanted.content { 'c' } else { 's' }, wanted.path));
         let call = Call::reading("k_look").args(flagged);
         let time = locked(&self.shared.writes).now();
-        let found = sightings(self.ask(&call, false, PATIENCE).await?);
+        let found = sightings(self.ask(&call, urgent, PATIENCE).await?);
         locked(&self.known).view.store(found.clone(), time);
         Ok(found)
     }
@@ -103,16 +107,18 @@ impl Session {
         if let Some(content) = entry.status.as_ref().and_then(|status| status.content.clone()) {
             return Ok(content);
         }
-        let content: Arc<[u8]> = self.read_file(&entry.path).await?.into();
+        require_arrived(entry)?;
+        let content: Arc<[u8]> = self.read_file(&entry.path, false).await?.into();
         if let Some(status) = &mut entry.status {
             status.set_content(content.clone());
         }
         Ok(content)
     }
 
-    pub(super) async fn read_file(&self, path: &str) -> Result<Vec<u8>, Failure> {
+    pub(super) async fn read_file(&self, path: &str, urgent: bool) -> Result<Vec<u8>, Failure> {
         let call = Call::reading("k_read").arg(path).arg((LARGEST_READ + 1).to_string());
-        let content = self.query(call, &format!("read {path}")).await?.take("content").unwrap_or_default();
+        let mut reply = self.ask(&call.query(), urgent, PATIENCE).await?.checked(&format!("read {path}"))?;
+        let content = reply.take("content").unwrap_or_default();
         if content.len() as u64 > LARGEST_READ {
             return Err(Failure::new(format!("{path} is over {} MiB, the most that kflow reads", LARGEST_READ >> 20)));
         }
@@ -124,15 +130,17 @@ impl Session {
         if let Some(sum) = entry.status.as_ref().and_then(|status| status.sha256.clone()) {
             return Ok(sum);
         }
-        let sum = self.hash_file(&entry.path).await?;
+        require_arrived(entry)?;
+        let sum = self.hash_file(&entry.path, false).await?;
         if let Some(status) = &mut entry.status {
             status.sha256 = Some(sum.clone());
         }
         Ok(sum)
     }
 
-    pub(super) async fn hash_file(&self, path: &str) -> Result<String, Failure> {
-        let reply = self.query(Call::reading("k_digest").arg(path), &format!("read {path}")).await?;
+    pub(super) async fn hash_file(&self, path: &str, urgent: bool) -> Result<String, Failure> {
+        let call = Call::reading("k_digest").arg(path).query();
+        let reply = self.ask(&call, urgent, PATIENCE).await?.checked(&format!("read {path}"))?;
         Ok(reply.text("sum").unwrap_or_default())
     }
 }
@@ -142,6 +150,14 @@ pub(super) struct Search {
     pub follow: bool,
     pub content: bool,
     pub cached: bool,
+    pub urgent: bool,
+}
+
+fn require_arrived(entry: &Entry) -> Result<(), Failure> {
+    if entry.status.as_ref().is_some_and(|status| status.is_awaited) {
+        return Err(Failure::of(FailureKind::Unknown, format!("the content of {} has not arrived yet", entry.path)));
+    }
+    Ok(())
 }
 
 /// Starts a path at the root, the home folder or the login's working folder, and tidies it.
@@ -163,7 +179,7 @@ fn absolute(greeting: &Greeting, path: &str) -> Result<String, Failure> {
 
 /// Nothing can be at a path below a file, and a change that would put something there says so when it is planned.
 fn blocked(path: &str, obstacle: &str) -> Entry {
-    Entry { path: path.into(), status: None, nearest_folder: obstacle.into(), is_blocked: true }
+    Entry { path: path.into(), status: None, nearest_folder: obstacle.into(), access: Access::Blocked }
 }
 
 fn sightings(mut reply: Reply) -> HashMap<String, Result<Entry, Failure>> {
@@ -172,13 +188,20 @@ fn sightings(mut reply: Reply) -> HashMap<String, Result<Entry, Failure>> {
     if let (Some(names), Some(contents)) = (reply.text("names"), reply.take("contents")) {
         share_out(&contents, names.split_terminator('\n').collect(), &mut statuses);
     }
+    let limits = reply.frames.iter().filter_map(|frame| match frame.tag.as_str() {
+        "overwritable" => Some((&frame.bytes[..], Access::Overwritable)),
+        "closed" => Some((&frame.bytes[..], Access::Closed)),
+        _ => None,
+    });
+    let limited: HashMap<_, _> = limits.collect();
     let describe = |tag: &str, text: &str| {
         let fields: Vec<_> = text.split('\n').collect();
+        let access = limited.get(fields[0].as_bytes()).copied().unwrap_or(Access::Open);
         let entry = |path: &str, status, nearest: &str| Entry {
             path: path.into(),
             status,
             nearest_folder: nearest.into(),
-            is_blocked: false,
+            access,
         };
         let found = match (tag, &fields[..]) {
             ("present", [_, real, target]) => {

@@ -24,7 +24,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub use apply::Attempt;
 pub use deadman::{Armed, Deadman};
-pub(crate) use entry::{Account, Entry, Kind, Status, sha256};
+pub(crate) use entry::{Access, Account, Entry, Kind, Status, sha256};
 pub use pool::{Hosts, WireCounts};
 pub use probe::ProbeOptions;
 pub(crate) use program::without_comments;

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use super::entry::{Account, Entry, Kind, Status, folders_above, link_destination};
+use super::entry::{Access, Account, Entry, Kind, Status, folders_above, link_destination};
 use super::locked;
 use super::session::Session;
 use crate::action::op::{Op, PathOp, Work};
@@ -33,7 +33,7 @@ pub(super) enum Verdict {
 impl Overlay {
     pub fn judge(&self, path: &str) -> Verdict {
         let found = |status, nearest: &str| {
-            Verdict::Found(Entry { path: path.into(), status, nearest_folder: nearest.into(), is_blocked: false })
+            Verdict::Found(Entry { path: path.into(), status, nearest_folder: nearest.into(), access: Access::Open })
         };
         if let Some(foreseen) = self.paths.get(path) {
             return found(foreseen.status.clone(), folders_above(path).next().unwrap_or("/"));

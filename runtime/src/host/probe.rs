@@ -33,7 +33,7 @@ impl Default for ProbeOptions {
 impl Session {
     /// Asks the host afresh. A command gives its result whatever its exit code; a signal or a timeout is an error.
     pub async fn probe(&self, probe: &Probe, options: ProbeOptions) -> Result<Value, Failure> {
-        let search = Search { follow: true, content: false, cached: false };
+        let search = Search { follow: true, content: false, cached: false, urgent: options.watch };
         match probe {
             Probe::Sh { command, stdin, env } => {
                 let script = Script { stdin: stdin.clone(), env: env.clone(), ..Script::new(command.script()) };
@@ -44,7 +44,7 @@ impl Session {
             Probe::Read(path) => {
                 let content = match self.pending_file(path).await? {
                     Some(mut entry) => self.content(&mut entry).await?.to_vec(),
-                    None => self.read_file(&self.absolute(path).await?).await?,
+                    None => self.read_file(&self.absolute(path).await?, options.watch).await?,
                 };
                 let not_text =
                     |_| Failure::new(format!("{path} is not UTF-8 text")).with_hint("use sha256() or `fetch`");
@@ -52,7 +52,7 @@ impl Session {
             }
             Probe::Sha256(path) => match self.pending_file(path).await? {
                 Some(mut entry) => self.digest(&mut entry).await.map(Value::Text),
-                None => self.hash_file(&self.absolute(path).await?).await.map(Value::Text),
+                None => self.hash_file(&self.absolute(path).await?, options.watch).await.map(Value::Text),
             },
         }
     }

@@ -55,6 +55,6 @@ impl Session {
     }
 
     async fn current_boot(&self) -> Result<Vec<u8>, Failure> {
-        self.read_file("/proc/sys/kernel/random/boot_id").await
+        self.read_file("/proc/sys/kernel/random/boot_id", true).await
     }
 }

@@ -25,18 +25,18 @@ patiently() {
     while :; do
         "$@" 2>"$notes.errors"
         code=$?
-        if [ "$code" = 0 ] || [ $((tries += 1)) -gt 200 ] ||
-            ! grep -Eq 'Could not get lock|lock was locked by|is locked by another' "$notes.errors"; then
-            cat "$notes.errors" >&2
-            return "$code"
-        fi
+        if [ "$code" = 0 ] || ! grep -Eq 'Could not get lock|was locked by|is locked by' "$notes.errors"; then break; fi
+        [ "$1" != after_recording ] || [ -z "${forward-}" ] || rm -f "$notes.before"
+        [ $((tries += 1)) -le 200 ] || break
         echo "waiting for the package lock: $(head -n 1 "$notes.errors")"
         sleep 3
     done
+    cat "$notes.errors" >&2
+    return "$code"
 }
 
 apt_get() {
-    set -- apt-get -q -y -o Dpkg::Use-Pty=0 -o APT::Get::AutomaticRemove=false -o APT::Get::Purge=false \
+    set -- after_recording apt-get -q -y -o Dpkg::Use-Pty=0 -o APT::Get::AutomaticRemove=false -o APT::Get::Purge=false \
         -o Dpkg::Options::=--force-confdef -o Dpkg::Options::=--force-confold "$@"
     patiently "$@" && return
     grep -q 'dpkg was interrupted' "$notes.errors" || return "$code"

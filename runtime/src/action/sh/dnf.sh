@@ -27,7 +27,8 @@ install_packages() {
         shift
         set -- "$@" "$name${pattern:+-$pattern}"
     done
-    if ! sources_changed && dnf -y install "$@"; then return; fi
+    if ! sources_changed && after_recording dnf -y install "$@"; then return; fi
+    [ -e "$notes.before" ] || after_recording true
     dnf -y --refresh install "$@" && printf '%s\n' "$sources_now" >"$stamp"
 }
 
@@ -37,7 +38,7 @@ check_removal() {
 
 remove_packages() {
     check_removal "$@"
-    dnf -y --setopt=clean_requirements_on_remove=False remove "$@"
+    after_recording dnf -y --setopt=clean_requirements_on_remove=False remove "$@"
 }
 
 # go_back ADDED DROPPED MOVED NAMED: old versions return first, as the new ones may need the added packages.

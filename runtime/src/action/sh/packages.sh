@@ -30,10 +30,17 @@ sources_changed() {
     [ ! -r "$stamp" ] || [ "$(cat "$stamp")" != "$sources_now" ]
 }
 
+# The list is taken at the last moment, so that what others install meanwhile is not undone as ours.
+after_recording() {
+    [ -z "${forward-}" ] || record "$notes.before" || fail "can't list the installed packages"
+    "$@"
+}
+
 # Takes $install, $version, $remove, $release and $hold. A held package is released while it changes.
 # shellcheck disable=SC2086 # Lists of package names.
 change() {
-    held >"$notes.held" && record "$notes.before" || fail "can't list the installed packages"
+    held >"$notes.held" || fail "can't list the held packages"
+    forward=1
     (
         [ -z "$release" ] || set_hold off $release || exit
         [ -z "$remove" ] || remove_packages $remove || exit
@@ -58,7 +65,8 @@ restore_holds() {
 
 # undo NAME...
 undo() {
-    [ -e "$notes.before" ] || return 0
+    [ -e "$notes.held" ] || return 0
+    [ -e "$notes.before" ] || { restore_holds "$@"; return; }
     [ -e "$notes.after" ] || record "$notes.after" || exit
     record "$notes.now" || exit
     only_in "$notes.after" "$notes.before" >"$notes.added"
@@ -77,5 +85,5 @@ undo() {
     done
     [ -z "$added$moved$dropped" ] || (go_back "$added" "$dropped" "$moved" "$named")
     code=$?
-    restore_holds "$@" && [ "$code" = 0 ] && rm -f "$notes.before"
+    restore_holds "$@" && [ "$code" = 0 ] && rm -f "$notes.before" "$notes.held"
 }

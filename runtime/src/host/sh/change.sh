@@ -140,6 +140,11 @@ k_quote() {
 }
 
 k_replace_file() {
+    if [ -f "$k_path" ]; then k_swap_content 5<"$k_path"; else k_swap_content; fi
+}
+
+# Descriptor 5 is the original, by which a file that another writer has renamed into its place is noticed.
+k_swap_content() {
     k_fingerprint "$k_path" && k_expect "$k_expected" || return
     k_before=$k_is k_old_sum=$k_sum k_old_owner=$k_owner k_old_mode=$k_mode k_old_size=$k_size
     [ "$k_links" -le 1 ] || k_in_place=1
@@ -158,8 +163,11 @@ k_replace_file() {
     # Only root can give a file away, so another user's file is written in place.
     [ -n "$k_wanted_owner" ] || [ "$k_owner" = "$k_old_owner" ] || k_in_place=1
     k_back_up && k_write_note replace "$k_before" "$k_after" && k_sync "$k_new" "$k_backup" "$k_note" || return
-    # shellcheck disable=SC3013 # POSIX has -nt since 2024, and every shell long before.
-    if [ "$k_path" -nt "$k_backup" ] && [ "$k_path" -nt "$k_note" ]; then k_abandon_stale; return; fi
+    # shellcheck disable=SC3013 # POSIX has -ef and -nt since 2024, and every shell long before.
+    if [ ! "$k_path" -ef /proc/self/fd/5 ] || { [ "$k_path" -nt "$k_backup" ] && [ "$k_path" -nt "$k_note" ]; }; then
+        k_abandon_stale
+        return
+    fi
     if [ -z "$k_in_place" ]; then
         k_rename_into_place && return
         k_mount_points | grep -qxF -e "$k_path" || return

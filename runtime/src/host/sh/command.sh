@@ -60,7 +60,7 @@ k_spawn() {
 
 # Keeps the deadline, bounds the output files and passes on their latest lines.
 k_watch() {
-    k_sleeper='' k_shown_out=0 k_shown_err=0
+    k_sleeper='' k_ticks=0 k_shown_out=0 k_shown_err=0
     trap '' HUP PIPE
     trap '[ -z "$k_sleeper" ] || { kill -s KILL "$k_sleeper"; wait; }; exit 0' TERM
     while :; do
@@ -77,28 +77,41 @@ k_watch() {
             k_kill "$k_group" || echo survived >>"$k_at"
             return 0
         fi
-        k_follow out "$k_shown_out"
+        k_trim out
+        k_trim err
+        # Little is sent, so that a stalled link has not filled up, and stopped this loop, before it is given up.
+        k_ticks=$((k_ticks + 1))
+        if [ -z "$k_live" ] || [ $((k_ticks % 4)) != 1 ]; then continue; fi
+        k_show out "$k_shown_out"
         k_shown_out=$k_size
-        k_follow err "$k_shown_err"
+        k_show err "$k_shown_err"
         k_shown_err=$k_size
     done
 }
 
-# k_follow STREAM SIZE_SHOWN
-k_follow() {
-    k_file=$k_at.$1 k_size=0
-    [ -s "$k_file" ] && k_size=$(stat -c %s "$k_file") || return 0
-    if [ -n "$k_live" ] && [ "$k_size" -gt "$2" ]; then
-        k_from=$((k_size > 2048 ? k_size - 2048 : 0))
-        tail -c "+$((k_from + 1))" "$k_file" | head -c 2048 >&3
-        k_say "live $1 $k_from"
-    fi
-    if [ "$k_size" -gt "$k_output_limit" ]; then
-        [ -e "$k_file.head" ] || head -c "$k_output_kept" "$k_file" >"$k_file.head"
-        tail -c "$k_output_kept" "$k_file" >"$k_file.tail"
-        true >"$k_file"
-        k_size=0
-    fi
+# k_measure STREAM: sets k_file and k_size.
+k_measure() {
+    k_file=$k_at.$1
+    { [ -s "$k_file" ] && k_size=$(stat -c %s "$k_file"); } || k_size=0
+}
+
+k_trim() {
+    k_measure "$1"
+    [ "$k_size" -gt "$k_output_limit" ] || return 0
+    [ -e "$k_file.head" ] || head -c "$k_output_kept" "$k_file" >"$k_file.head"
+    tail -c "$k_output_kept" "$k_file" >"$k_file.tail"
+    true >"$k_file"
+}
+
+# k_show STREAM SIZE_SHOWN
+k_show() {
+    k_measure "$1"
+    [ "$k_size" != "$2" ] && [ "$k_size" != 0 ] || return 0
+    k_from=$((k_size > 1024 ? k_size - 1024 : 0))
+    tail -c "+$((k_from + 1))" "$k_file" | head -c 1024 >&3
+    # A trimmed file starts in mid-line, which an offset of 0 would hide.
+    [ ! -e "$k_file.head" ] || k_from=$((k_from + k_output_limit))
+    k_say "live $1 $k_from"
 }
 
 # k_find_tree SESSION: narrows k_tree to the living, and adds the session's members and all their descendants.

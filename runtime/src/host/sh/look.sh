@@ -20,6 +20,7 @@ k_look_at() {
             k_say "$k_why" "$k_path$k_nl$k_head"
             return
         fi
+        [ -w . ] || if [ -w "$k_real" ]; then k_say overwritable "$k_path"; else k_say closed "$k_path"; fi
         if [ -L "$k_real" ]; then
             k_target=$(readlink "$k_real")
             k_say present "$k_path$k_nl$k_real$k_nl$k_target"

@@ -125,7 +125,7 @@ k_put_back_removed() {
         mv "$k_new" "$k_path"
         return
     fi
-    k_delete "$k_new"
+    k_delete "$k_new" || return
     if k_can_link_here; then
         mv "$k_backup" "$k_path"
     elif cp -a "$k_backup" "$k_new" && { sync -f "$k_folder" 2>/dev/null || sync; } && mv "$k_new" "$k_path"; then
