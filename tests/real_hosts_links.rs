@@ -89,3 +89,24 @@ fn many_names_of_one_machine_lose_no_line_of_a_shared_file() {
     sandbox.run(&recipe, &[]).ok();
     assert_eq!(sandbox.sh("sort t/new/shared"), "h1\nh2\nh3\nh4\nh5\n");
 }
+
+#[test]
+fn a_stalled_link_is_given_up_and_the_command_is_not_repeated() {
+    let sshd = Sshd::start();
+    let (sandbox, proxy) = (Sandbox::with_sshd(&sshd), Proxy::to(sshd.port()));
+    sandbox.write("home/.ssh/config", format!("ServerAliveInterval 1\n{}", sandbox.read("home/.ssh/config")));
+    let steps = r#"step it on far {
+      rollback none
+      run `echo once >>runs; until [ -e go ]; do sleep 0.05; done`, cwd: "$ROOT"
+    }"#;
+    sandbox.recipe(&through(&proxy, steps));
+    let mut running = sandbox.spawn(&["run", "recipe.kf"]);
+    running.wait_until("the command starts", || sandbox.exists("runs"));
+    let connections = proxy.connections();
+    proxy.stall(true);
+    sandbox.write("go", "");
+    running.wait_until("kflow connects again", || proxy.connections() > connections);
+    proxy.stall(false);
+    running.wait().ok();
+    assert_eq!(sandbox.read("runs"), "once\n");
+}

@@ -51,6 +51,10 @@ k_claim_host() {
 # k_release ATTEMPT...: also erases the output of these attempts.
 k_release() {
     k_erase "$@"
+    k_let_go
+}
+
+k_let_go() {
     k_is_current || return 0
     k_holder=$(readlink "$k_state/owners/$k_recipe" 2>/dev/null) || return 0
     [ "${k_holder%% *}" != "$k_run_id" ] || { rm -f "$k_state/owners/$k_recipe" && sync "$k_state/owners"; }
@@ -92,7 +96,7 @@ k_prune() {
     for k_timer in "$k_run"/deadman-*/timer; do
         [ ! -e "$k_timer" ] || k_fail "a dead-man switch of this run is still armed" || return
     done
-    k_release && k_delete "$k_run"
+    k_let_go && k_delete "$k_run"
 }
 
 # Removes a tree of kflow's own, even if it holds read-only folders.
