@@ -9,7 +9,7 @@ pub(crate) mod store;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-pub(crate) use file::RunFiles;
+pub(crate) use file::{Contents, RunFiles};
 use record::Record;
 use state::State;
 

@@ -6,6 +6,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use crate::event::{Finding, StepReport, UndoReport};
+use crate::failure::Failure;
 use crate::outcome::{Outcome, WatchReport};
 use crate::secret::{Fingerprint, Sealed};
 use crate::transport::Identity;
@@ -110,7 +111,7 @@ pub(crate) enum End {
     Applied(Option<Sealed>),
     NeverRan,
     /// It may have done part of its work, and may be tried again.
-    Failed,
+    Failed(Box<Failure>),
     /// It is not running, and nobody knows how far it got.
     Lost,
 }
@@ -121,7 +122,7 @@ pub(crate) enum End {
 pub(crate) enum Undo {
     Change(Box<UndoChange>),
     /// The step's rollback block of that number, with the variables that it could see.
-    Block { index: usize, host: String, changed: bool, locals: BTreeMap<String, Sealed> },
+    Block { index: usize, host: String, locals: BTreeMap<String, Sealed> },
     Irreversible { why: String },
 }
 

@@ -58,8 +58,8 @@ impl Sources {
     }
 
     /// Drops the saved files but keeps the saved environment, for a corrected recipe.
-    pub fn corrected(self, path: String, working_folder: PathBuf) -> Self {
-        Self { path, working_folder, files: BTreeMap::new(), ..self }
+    pub fn corrected(self, path: String) -> Self {
+        Self { path, files: BTreeMap::new(), ..self }
     }
 }
 

@@ -48,6 +48,8 @@ pub(crate) struct Line {
     pub attempt: Attempt,
     pub record: u64,
     pub end: Option<End>,
+    /// The sitting that made the attempt was closed, so a person has seen how it ended.
+    pub reported: bool,
     /// An earlier attempt at this line may have changed something.
     touched_before: bool,
 }
@@ -68,6 +70,10 @@ impl Line {
 
     pub fn applied(&self) -> bool {
         matches!(self.end, Some(End::Applied(_)))
+    }
+
+    pub fn is_undecided(&self) -> bool {
+        matches!(self.end, None | Some(End::Lost))
     }
 
     pub fn is_forward_command(&self) -> bool {
@@ -101,12 +107,12 @@ impl NodeState {
         }
         let touched_before = earlier.is_some_and(Line::touched);
         self.stack.extend(undo.map(|undo| Entry { record, key: key.clone(), undo, popped: false }));
-        self.lines.insert(key, Line { attempt, record, end: None, touched_before });
+        self.lines.insert(key, Line { attempt, record, end: None, reported: false, touched_before });
         Ok(())
     }
 
     fn end(&mut self, key: &str, end: End) -> Result<(), String> {
-        let line = self.lines.get_mut(key).filter(|line| matches!(line.end, None | Some(End::Lost)));
+        let line = self.lines.get_mut(key).filter(|line| line.is_undecided());
         let line = line.ok_or_else(|| format!("line {key} ended without having begun"))?;
         if matches!(end, End::NeverRan) {
             self.stack.retain(|entry| entry.record != line.record);
@@ -223,6 +229,8 @@ impl State {
             self.claimed.retain(|host, _| changed.contains(host));
             self.sourced.clear();
         }
+        let lines = self.nodes.values_mut().flat_map(|node| node.lines.values_mut());
+        lines.for_each(|line| line.reported = line.end.is_some());
         self.closed = Some(state);
     }
 

@@ -30,6 +30,12 @@ impl From<Sealed> for Json {
     }
 }
 
+impl Sealed {
+    pub fn is_hidden(&self) -> bool {
+        self.0.starts_with(&format!("{{\"{IN_VAULT}\""))
+    }
+}
+
 /// A sealed value can't be opened.
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum Forgotten {

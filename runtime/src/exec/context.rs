@@ -1,0 +1,208 @@
+//! What every task of one sitting shares. A sitting is one process's turn at a run.
+
+use std::collections::{HashMap, HashSet};
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use kflow_lang::Plan;
+use tokio::sync::Semaphore;
+use tokio_util::sync::CancellationToken;
+
+use super::forecast::Forecast;
+use super::locks::Locks;
+use super::targets::Targets;
+use super::watch::Watches;
+use crate::action::Action;
+use crate::builder::Kflow;
+use crate::control::Control;
+use crate::event::{Event, UndoReport};
+use crate::failure::{Failure, FailureKind};
+use crate::host::Hosts;
+use crate::journal::Journal;
+use crate::operator::Operator;
+use crate::outcome::{Problem, Rehearsed};
+use crate::run::RollbackMode;
+use crate::secret::Secrets;
+
+/// What a sitting is for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Purpose {
+    /// Go on in the direction that the journal has.
+    Run,
+    DryRun,
+    Offline,
+    Rehearse,
+    RollBack,
+    Abandon,
+    Prune,
+}
+
+impl Purpose {
+    pub fn is_preview(self) -> bool {
+        matches!(self, Self::DryRun | Self::Offline)
+    }
+}
+
+pub(crate) type Observer = Box<dyn Fn(&Event) + Send + Sync>;
+
+#[derive(Default)]
+pub(crate) struct Options {
+    pub jobs: Option<usize>,
+    pub until: Option<String>,
+    pub rollback: Option<RollbackMode>,
+    pub assume_done: HashSet<String>,
+    pub rerun: HashSet<String>,
+    pub observer: Option<Observer>,
+    pub operator: Option<Box<dyn Operator>>,
+    pub control: Control,
+    /// What the recipe's relative paths are relative to.
+    pub working_folder: PathBuf,
+    /// Later runs of the recipe whose changes are all undone.
+    pub harmless_runs: HashSet<String>,
+}
+
+const DEFAULT_JOBS: usize = 64;
+
+pub(crate) struct Context {
+    pub run: String,
+    pub purpose: Purpose,
+    pub options: Options,
+    pub journal: Journal,
+    pub secrets: Arc<Secrets>,
+    pub(super) hosts: Hosts,
+    pub(super) targets: Targets,
+    pub(super) watches: Watches,
+    pub(super) forecast: Forecast,
+    pub(super) locks: Locks,
+    pub(super) slots: Arc<Semaphore>,
+    /// Once cancelled, no step starts going forward.
+    pub(super) halt: CancellationToken,
+    /// Ends the sitting's background tasks.
+    pub(super) over: CancellationToken,
+    /// Questions that were answered with yes. Holding it also keeps questions apart.
+    pub(super) confirmed: tokio::sync::Mutex<HashSet<String>>,
+    /// Replaced when `rolling by:` reorders a stage's hosts.
+    plan: Mutex<Plan>,
+    actions: Arc<HashMap<String, Arc<dyn Action>>>,
+    tally: Mutex<Tally>,
+    epoch: u64,
+    attempts: AtomicU64,
+}
+
+/// What this sitting adds to the closing summary.
+#[derive(Default)]
+pub(super) struct Tally {
+    pub problems: Vec<Problem>,
+    pub undos: Vec<UndoReport>,
+    pub rehearsal: Vec<Rehearsed>,
+    pub kept: usize,
+    /// Steps with a command whose end only a person can judge.
+    pub undecided: Vec<String>,
+    /// Steps that wait at a `confirm`.
+    pub unapproved: Vec<String>,
+}
+
+impl Context {
+    pub fn new(
+        kflow: &Kflow,
+        (run, recipe): (String, &str),
+        purpose: Purpose,
+        plan: Plan,
+        journal: Journal,
+        secrets: Arc<Secrets>,
+        options: Options,
+    ) -> Self {
+        let epoch = journal.state().epoch;
+        Self {
+            hosts: Hosts::new(kflow.transport.clone(), recipe, &run, epoch),
+            targets: Targets::default(),
+            watches: Watches::default(),
+            forecast: Forecast::default(),
+            locks: Locks::default(),
+            slots: Arc::new(Semaphore::new(options.jobs.unwrap_or(DEFAULT_JOBS).clamp(1, Semaphore::MAX_PERMITS))),
+            halt: options.control.stopping.child_token(),
+            over: CancellationToken::new(),
+            confirmed: tokio::sync::Mutex::default(),
+            plan: Mutex::new(plan),
+            actions: kflow.actions.clone(),
+            tally: Mutex::default(),
+            attempts: AtomicU64::default(),
+            epoch,
+            run,
+            purpose,
+            options,
+            journal,
+            secrets,
+        }
+    }
+
+    pub(super) fn plan(&self) -> Plan {
+        locked(&self.plan).clone()
+    }
+
+    pub(super) fn replace_plan(&self, plan: Plan) {
+        *locked(&self.plan) = plan;
+    }
+
+    pub(super) fn action(&self, verb: &str) -> Result<Arc<dyn Action>, Failure> {
+        let missing = || Failure::new(format!("the recipe was loaded with an action `{verb}` that this run lacks"));
+        self.actions.get(verb).cloned().ok_or_else(missing)
+    }
+
+    pub(super) fn tally(&self) -> MutexGuard<'_, Tally> {
+        locked(&self.tally)
+    }
+
+    pub(super) fn new_attempt_id(&self) -> String {
+        format!("{}-{}", self.epoch, self.attempts.fetch_add(1, Ordering::Relaxed) + 1)
+    }
+
+    pub(super) fn stopping(&self) -> &CancellationToken {
+        &self.options.control.stopping
+    }
+
+    pub(super) fn emit(&self, mut event: Event) {
+        if let Some(observer) = &self.options.observer {
+            self.secrets.clean_event(&mut event);
+            observer(&event);
+        }
+    }
+
+    pub(super) fn warn(&self, id: &str, text: impl Into<String>) {
+        self.emit(Event::Warning { id: id.into(), text: text.into() });
+    }
+
+    /// Notes what went wrong. In a real run nothing new starts after it.
+    pub(super) fn problem(&self, id: &str, mut failure: Failure) {
+        self.secrets.clean_failure(&mut failure);
+        self.tally().problems.push(Problem { id: id.into(), failure });
+        if !self.purpose.is_preview() {
+            self.halt.cancel();
+        }
+    }
+
+    pub(super) fn has_failed(&self) -> bool {
+        self.tally().problems.iter().any(|problem| problem.failure.kind != FailureKind::Paused)
+    }
+
+    /// Awaits `work`, and says what it is if it takes long enough to notice.
+    pub(super) async fn waiting<T>(&self, id: &str, what: impl Fn() -> String, work: impl Future<Output = T>) -> T {
+        let mut work = Box::pin(work);
+        if let Ok(result) = tokio::time::timeout(Duration::from_millis(700), &mut work).await {
+            return result;
+        }
+        self.emit(Event::Waiting { id: id.into(), what: what() });
+        work.await
+    }
+}
+
+/// A panic elsewhere already ends the run, so a poisoned lock holds nothing that needs protecting.
+pub(super) fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+pub(super) fn paused(why: impl Into<String>) -> Failure {
+    Failure::of(FailureKind::Paused, why)
+}

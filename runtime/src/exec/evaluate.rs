@@ -1,0 +1,266 @@
+//! Evaluates expressions for a step. Rhai is synchronous, so one that probes gets a thread and asks the step's task.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use kflow_lang::{
+    ActionCall, Args, Command, CommandResult, Env, EvalError, Expr, Fault, Frame, Locals, Plan, Probe, Span, Tested, Uses,
+    Value, World,
+};
+use tokio::sync::{mpsc, oneshot};
+
+use super::context::Context;
+use super::forecast::Outlook;
+use crate::event::Status;
+use crate::failure::{Failure, FailureKind};
+use crate::host::ProbeOptions;
+
+/// For a probe in a step without `timeout`.
+pub(super) const PROBE_TIMEOUT: Duration = Duration::from_secs(15 * 60);
+const THREAD_STACK: usize = 16 << 20;
+const NOT_EXECUTABLE: i32 = 126;
+const NOT_FOUND: i32 = 127;
+
+pub(super) struct Evaluator {
+    pub context: Arc<Context>,
+    pub plan: Plan,
+    /// The node or watch that events name.
+    pub id: String,
+    pub frame: Frame,
+    /// Where probes and actions go: the step's host, or its `via`.
+    pub target: String,
+    pub timeout: Duration,
+    /// Probes of a watch never queue behind steps.
+    pub watching: bool,
+    /// In `unless`, a command that is not found means that the work is not done yet.
+    pub in_unless: bool,
+    /// Present in a dry run.
+    pub outlook: Option<Outlook>,
+    /// What the latest command of the latest evaluation gave.
+    pub last: Option<CommandResult>,
+}
+
+struct Ask {
+    host: Option<String>,
+    probe: Probe,
+    as_condition: bool,
+    reply: oneshot::Sender<Result<Value, Fault>>,
+}
+
+impl Evaluator {
+    pub fn new(context: &Arc<Context>, plan: &Plan, id: &str, env: &Env, host: &str) -> Self {
+        Self {
+            context: context.clone(),
+            plan: plan.clone(),
+            id: id.into(),
+            frame: Frame { env: env.clone(), host: Some(host.into()), locals: Locals::new(), changed: false },
+            target: host.into(),
+            timeout: PROBE_TIMEOUT,
+            watching: false,
+            in_unless: false,
+            outlook: None,
+            last: None,
+        }
+    }
+
+    pub fn uses(&self, expr: &Expr) -> Uses {
+        self.plan.uses(expr, &self.frame.env)
+    }
+
+    /// The source text on one line.
+    pub fn source(&self, span: Span) -> String {
+        self.plan.source(span).split_whitespace().collect::<Vec<_>>().join(" ")
+    }
+
+    /// Gives a failure this place in the recipe, unless it has a closer one.
+    pub fn at(&self, span: Span, mut failure: Failure) -> Failure {
+        failure.location.get_or_insert_with(|| Box::new(self.plan.locate(span)));
+        failure
+    }
+
+    pub async fn value(&mut self, expr: &Expr) -> Result<Value, Failure> {
+        let (probes, expr) = (self.uses(expr).probes, expr.clone());
+        self.evaluate(probes, move |plan, frame, world| plan.eval(&expr, frame, world)).await
+    }
+
+    pub async fn test(&mut self, expr: &Expr) -> Result<Tested, Failure> {
+        let (probes, expr) = (self.uses(expr).probes, expr.clone());
+        self.evaluate(probes, move |plan, frame, world| plan.test(&expr, frame, world)).await
+    }
+
+    pub async fn arguments(&mut self, call: &ActionCall) -> Result<Args, Failure> {
+        let (probes, call) = (call.arguments.iter().any(|(_, expr)| self.uses(expr).probes), call.clone());
+        self.evaluate(probes, move |plan, frame, world| plan.arguments(&call, frame, world)).await
+    }
+
+    pub async fn text(&mut self, expr: &Expr) -> Result<String, Failure> {
+        Ok(self.value(expr).await?.to_string())
+    }
+
+    pub async fn duration(&mut self, expr: Option<&Expr>) -> Result<Option<Duration>, Failure> {
+        self.typed(expr, "a duration such as 30s", Value::as_duration).await
+    }
+
+    pub async fn count(&mut self, expr: Option<&Expr>) -> Result<Option<u64>, Failure> {
+        self.typed(expr, "a whole number, 0 or more", |value| value.as_int()?.try_into().ok()).await
+    }
+
+    async fn typed<T>(&mut self, expr: Option<&Expr>, kind: &str, cast: fn(&Value) -> Option<T>) -> Result<Option<T>, Failure> {
+        let Some(expr) = expr else { return Ok(None) };
+        let value = self.value(expr).await?;
+        cast(&value).map(Some).ok_or_else(|| self.at(expr.span, Failure::new(format!("this must be {kind}, not {value}"))))
+    }
+
+    async fn evaluate<T: Send + 'static>(
+        &mut self,
+        probes: bool,
+        job: impl Fn(&Plan, &Frame, Arc<dyn World>) -> Result<T, EvalError> + Send + 'static,
+    ) -> Result<T, Failure> {
+        self.last = None;
+        if !probes {
+            // A variable can hold a command, which only evaluation reveals.
+            let bridge = Bridge::without_probes(&self.context);
+            let result = job(&self.plan, &self.frame, bridge.clone());
+            if !bridge.wanted_probe.load(Ordering::Relaxed) {
+                return result.map_err(|error| failure_of(&self.plan, error));
+            }
+        }
+        // Dropping this future closes the channel, which ends the thread at its next probe.
+        let (asks, mut asked) = mpsc::channel(1);
+        let (finish, mut finished) = oneshot::channel();
+        let bridge = Arc::new(Bridge { context: Some(self.context.clone()), asks: Some(asks), ..Bridge::default() });
+        let (plan, frame) = (self.plan.clone(), self.frame.clone());
+        let thread = std::thread::Builder::new().stack_size(THREAD_STACK);
+        let spawned = thread.spawn(move || drop(finish.send(job(&plan, &frame, bridge))));
+        spawned.map_err(|error| Failure::new(format!("no thread can be started for this expression: {error}")))?;
+        let mut probe_failure = None;
+        let result = loop {
+            tokio::select! {
+                Some(Ask { host, probe, as_condition, reply }) = asked.recv() => {
+                    let answer = Box::pin(self.serve(host, probe, as_condition)).await;
+                    drop(reply.send(answer.map_err(|failure| Fault::Failed(probe_failure.insert(failure).message.clone()))));
+                }
+                result = &mut finished => break result.map_err(|_| Failure::new("a function of this expression panicked"))?,
+            }
+        };
+        result.map_err(|error| match probe_failure {
+            Some(failure) => self.at(error.span, failure),
+            None => failure_of(&self.plan, error),
+        })
+    }
+
+    async fn serve(&mut self, host: Option<String>, probe: Probe, as_condition: bool) -> Result<Value, Failure> {
+        let host = host.unwrap_or_else(|| self.target.clone());
+        if let Some(outlook) = &mut self.outlook {
+            outlook.admit(&self.context.forecast, &host, &probe)?;
+        }
+        let session = self.context.connect(&self.id, &host).await?;
+        let answer = session.probe(&probe, ProbeOptions { timeout: self.timeout, watch: self.watching });
+        let answer = match &probe {
+            Probe::Sh { command, .. } if !self.watching => {
+                self.context.waiting(&self.id, || format!("`{}`", command.display()), answer).await?
+            }
+            _ => answer.await?,
+        };
+        let (Value::Result(result), Probe::Sh { command, .. }) = (&answer, &probe) else { return Ok(answer) };
+        self.last = Some(CommandResult { stdout: end_of(&result.stdout), stderr: end_of(&result.stderr), ..*result });
+        if !as_condition {
+            return Ok(answer);
+        }
+        let problem = match result.code {
+            NOT_FOUND if self.in_unless => {
+                let text = format!("`{}`: command not found, so the work counts as not done", command.display());
+                self.context.warn(&self.id, text);
+                return Ok(false.into());
+            }
+            NOT_FOUND => "a command was not found",
+            NOT_EXECUTABLE => "a command can't be executed",
+            code => return Ok((code == 0).into()),
+        };
+        let failure = Failure::new(format!("{problem} in `{}`, so it is neither true nor false", command.display()));
+        Err(failure.with_output(Some(result.code), printed(result)))
+    }
+}
+
+/// Whole lines from the end of a text that may be megabytes long.
+fn end_of(text: &str) -> String {
+    let from = text.len().saturating_sub(64 << 10);
+    let line_start = text.as_bytes()[..from].iter().rposition(|&byte| byte == b'\n').map_or(0, |at| at + 1);
+    text[line_start..].to_owned()
+}
+
+/// Both streams of a command, for people.
+pub(super) fn printed(result: &CommandResult) -> String {
+    [result.stdout.trim_end(), result.stderr.trim_end()].join("\n").trim_matches('\n').to_owned()
+}
+
+pub(super) fn failure_of(plan: &Plan, error: EvalError) -> Failure {
+    let failure = match error.fault {
+        Fault::Failed(message) => Failure::new(message),
+        Fault::Unknown(why) => Failure::of(FailureKind::Unknown, why),
+        Fault::Cancelled => Failure::new("the evaluation was cancelled"),
+    };
+    Failure { location: Some(Box::new(plan.locate(error.span))), ..failure }
+}
+
+/// The run as an expression sees it.
+#[derive(Default)]
+pub(super) struct Bridge {
+    context: Option<Arc<Context>>,
+    asks: Option<mpsc::Sender<Ask>>,
+    wanted_probe: AtomicBool,
+}
+
+impl Bridge {
+    pub fn without_probes(context: &Arc<Context>) -> Arc<Self> {
+        Arc::new(Self { context: Some(context.clone()), ..Self::default() })
+    }
+
+    /// For what can be known before a run exists.
+    pub fn detached() -> Arc<Self> {
+        Arc::default()
+    }
+
+    fn ask(&self, host: Option<&str>, probe: Probe, as_condition: bool) -> Result<Value, Fault> {
+        self.wanted_probe.store(true, Ordering::Relaxed);
+        let (reply, answer) = oneshot::channel();
+        let ask = Ask { host: host.map(String::from), probe, as_condition, reply };
+        self.asks.as_ref().ok_or(Fault::Cancelled)?.blocking_send(ask).map_err(|_| Fault::Cancelled)?;
+        answer.blocking_recv().map_err(|_| Fault::Cancelled)?
+    }
+}
+
+impl World for Bridge {
+    fn probe(&self, host: Option<&str>, probe: Probe) -> Result<Value, Fault> {
+        self.ask(host, probe, false)
+    }
+
+    fn holds(&self, command: &Command) -> Result<bool, Fault> {
+        let probe = Probe::Sh { command: command.clone(), stdin: None, env: Vec::new() };
+        Ok(self.ask(None, probe, true)? == Value::Bool(true))
+    }
+
+    fn output(&self, node: &str, name: &str) -> Result<Value, Fault> {
+        let context = self.context.as_ref().ok_or(Fault::Cancelled)?;
+        let state = context.journal.state();
+        let finished = state.node(node).and_then(|node| node.finished.as_ref());
+        let (sealed, status) = (finished.and_then(|end| end.outputs.get(name)).cloned(), finished.map(|end| end.report.status));
+        drop(state);
+        match (sealed, status) {
+            (Some(sealed), _) => context.secrets.open(&sealed).map_err(|why| Fault::Failed(why.to_string())),
+            (None, Some(Status::Skipped)) => Err(Fault::Failed(format!("{node} was skipped, so it has no `{name}`"))),
+            (None, Some(_)) if context.purpose.is_preview() => {
+                Err(Fault::Unknown(format!("needs `{name}` from {node}, which has not run")))
+            }
+            (None, Some(_)) => Err(Fault::Failed(format!("{node} did not reach its `output {name}`"))),
+            (None, None) => Err(Fault::Failed(format!("{node} has not run, so it has no `{name}`"))),
+        }
+    }
+
+    fn secret(&self, text: &str) {
+        if let Some(context) = &self.context {
+            context.secrets.generate(text);
+        }
+    }
+}

@@ -1,0 +1,140 @@
+//! What a dry run can and can't know. A host still shows its present state, so each answer is weighed against the
+//! changes that would have come first.
+
+use std::collections::HashMap;
+use std::path::Path;
+use std::sync::{Arc, Mutex};
+
+use kflow_lang::{Plan, Probe};
+use petgraph::Direction;
+use petgraph::graph::NodeIndex;
+
+use super::context::locked;
+use crate::failure::{Failure, FailureKind};
+
+#[derive(Default)]
+pub(super) struct Forecast {
+    after: Mutex<HashMap<String, Upstream>>,
+    hosts: Mutex<HashMap<String, Pending>>,
+}
+
+/// For each kind of pending work before a node, one step that has it.
+#[derive(Clone, Default)]
+pub(super) struct Upstream {
+    pub any_change: Option<Arc<str>>,
+    /// A command, package or service, whose effects can reach any path and any host.
+    opaque_change: Option<Arc<str>>,
+    pub failure: Option<Arc<str>>,
+}
+
+#[derive(Default)]
+struct Pending {
+    /// Paths that would be written, each with its step.
+    paths: Vec<(String, Arc<str>)>,
+    /// The summaries of opaque changes, each with its step.
+    opaque: Vec<(String, Arc<str>)>,
+    first_command: Option<Arc<str>>,
+}
+
+/// One step's view in a dry run.
+#[derive(Default)]
+pub(super) struct Outlook {
+    pub upstream: Upstream,
+    /// A pending change could cure a failure of the current line.
+    pub shaky: Option<Arc<str>>,
+    /// The commands that were run as probes.
+    pub probes: Vec<String>,
+}
+
+/// What a predicted change would touch.
+pub(super) enum Footprint<'a> {
+    Path(&'a str),
+    Command(&'a str),
+    /// A package, a service, or work that can't be predicted.
+    Opaque,
+}
+
+impl Forecast {
+    pub fn before(&self, plan: &Plan, node: NodeIndex) -> Upstream {
+        let after = locked(&self.after);
+        let inputs = plan.graph().neighbors_directed(node, Direction::Incoming);
+        inputs.filter_map(|input| after.get(&plan.graph()[input].id)).fold(Upstream::default(), |all, one| Upstream {
+            any_change: all.any_change.or_else(|| one.any_change.clone()),
+            opaque_change: all.opaque_change.or_else(|| one.opaque_change.clone()),
+            failure: all.failure.or_else(|| one.failure.clone()),
+        })
+    }
+
+    pub fn set_after(&self, id: &str, upstream: Upstream) {
+        locked(&self.after).insert(id.into(), upstream);
+    }
+
+    /// A step whose pending command could undo what an action finds right, or do what it finds wanting.
+    pub fn doubt_action(&self, host: &str, lane: Option<&str>, would_change: bool) -> Option<Arc<str>> {
+        let hosts = locked(&self.hosts);
+        let pending = hosts.get(host)?;
+        if !would_change {
+            return pending.first_command.clone();
+        }
+        let lane = lane?;
+        pending.opaque.iter().find(|(summary, _)| summary.contains(lane)).map(|(_, step)| step.clone())
+    }
+
+    pub fn opaque_on(&self, host: &str) -> Option<Arc<str>> {
+        locked(&self.hosts).get(host)?.opaque.first().map(|(_, step)| step.clone())
+    }
+
+    fn written_on(&self, host: &str, related: impl Fn(&str) -> bool) -> Option<Arc<str>> {
+        locked(&self.hosts).get(host)?.paths.iter().find(|(path, _)| related(path)).map(|(_, step)| step.clone())
+    }
+}
+
+impl Outlook {
+    /// Refuses a probe whose answer would not be the real run's.
+    pub fn admit(&mut self, forecast: &Forecast, host: &str, probe: &Probe) -> Result<(), Failure> {
+        let pending = match probe {
+            Probe::Facts => {
+                self.shaky = self.shaky.take().or_else(|| forecast.opaque_on(host));
+                None
+            }
+            Probe::Read(path) | Probe::Exists(path) | Probe::Sha256(path) => {
+                let related = |other: &str| Path::new(other).starts_with(path) || Path::new(path).starts_with(other);
+                forecast.opaque_on(host).or_else(|| forecast.written_on(host, related))
+            }
+            Probe::Sh { .. } => {
+                self.shaky.clone_from(&self.upstream.any_change);
+                let on_host = forecast.opaque_on(host).or_else(|| forecast.written_on(host, |_| true));
+                on_host.or_else(|| self.upstream.opaque_change.clone())
+            }
+        };
+        if let (None, Probe::Sh { command, .. }) = (&pending, probe) {
+            self.probes.push(command.display().into());
+        }
+        pending.map_or(Ok(()), |step| Err(depends_on(&step)))
+    }
+
+    /// A temporary change casts doubt only on failures, or no run with one could ever be seen to have converged.
+    pub fn predict(&mut self, forecast: &Forecast, id: &str, host: &str, footprint: Footprint, temporary: bool) {
+        let step = Arc::<str>::from(id);
+        self.upstream.any_change.get_or_insert_with(|| step.clone());
+        if temporary {
+            return;
+        }
+        let mut hosts = locked(&forecast.hosts);
+        let pending = hosts.entry(host.into()).or_default();
+        let summary = match footprint {
+            Footprint::Path(path) => return pending.paths.push((path.into(), step)),
+            Footprint::Opaque => "",
+            Footprint::Command(summary) => {
+                pending.first_command.get_or_insert_with(|| step.clone());
+                summary
+            }
+        };
+        self.upstream.opaque_change.get_or_insert_with(|| step.clone());
+        pending.opaque.push((summary.into(), step));
+    }
+}
+
+pub(super) fn depends_on(step: &str) -> Failure {
+    Failure::of(FailureKind::Unknown, format!("depends on what {step} would change"))
+}

@@ -1,0 +1,49 @@
+//! Questions about a step's text that are asked before it runs.
+
+use kflow_lang::{ActionCall, Expr, Kind, Statement};
+
+/// Every statement, those inside `if` and `for` too.
+pub(super) fn flatten(statements: &[Statement]) -> Vec<&Statement> {
+    let mut all = Vec::new();
+    for statement in statements {
+        all.push(statement);
+        match &statement.kind {
+            Kind::If { then, otherwise, .. } => all.extend(flatten(then).into_iter().chain(flatten(otherwise))),
+            Kind::For { body, .. } => all.extend(flatten(body)),
+            _ => {}
+        }
+    }
+    all
+}
+
+pub(super) fn actions(statements: &[Statement]) -> impl Iterator<Item = &ActionCall> {
+    flatten(statements).into_iter().filter_map(|statement| match &statement.kind {
+        Kind::Action(call) => Some(call),
+        _ => None,
+    })
+}
+
+/// The expressions of the statement itself that can bind a value or steer the step.
+pub(super) fn expressions(statement: &Statement) -> Vec<&Expr> {
+    match &statement.kind {
+        Kind::Via(expr) | Kind::When(expr) | Kind::Unless(expr) | Kind::Irreversible(expr) | Kind::Confirm(expr) => {
+            vec![expr]
+        }
+        Kind::Let { value, .. } | Kind::Output { value, .. } => vec![value],
+        Kind::Require { condition, .. } | Kind::If { condition, .. } => vec![condition],
+        Kind::For { list, .. } => vec![list],
+        Kind::Action(call) => call.arguments.iter().map(|(_, expr)| expr).collect(),
+        Kind::Check(check) => vec![&check.condition],
+        Kind::Report { text, fields, .. } => [text].into_iter().chain(fields).collect(),
+        Kind::Rollback(_) | Kind::RollbackNone => Vec::new(),
+    }
+}
+
+/// The first run of rollback blocks among `statements`.
+pub(super) fn next_blocks(statements: &[Statement]) -> Vec<usize> {
+    let block = |statement: &Statement| match statement.kind {
+        Kind::Rollback(index) => Some(index),
+        _ => None,
+    };
+    statements.iter().map(block).skip_while(Option::is_none).map_while(|index| index).collect()
+}

@@ -1,0 +1,126 @@
+//! Derives a sitting's outcome from the journal's state.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use kflow_lang::{Plan, Work};
+
+use super::context::{Context, Purpose};
+use crate::event::Level;
+use crate::failure::FailureKind;
+use crate::journal::record::RunState;
+use crate::outcome::{Cost, Next, Outcome, Proof, Verdict};
+
+/// More questions than this are not each given a command.
+const MOST_OFFERS: usize = 5;
+
+pub(super) fn steps_not_done(context: &Context, plan: &Plan) -> usize {
+    let state = context.journal.state();
+    plan.graph().node_weights().filter(|node| matches!(node.work, Work::Step(_)) && !state.is_done(&node.id)).count()
+}
+
+/// `went_back` says that this sitting's last movement was a rollback.
+pub(super) fn judge(context: &Context, went_back: bool) -> (Verdict, RunState) {
+    let (failed, rest) = (context.has_failed(), steps_not_done(context, &context.plan()));
+    let (tally, state) = (context.tally(), context.journal.state());
+    let paused = tally.problems.iter().any(|problem| problem.failure.kind == FailureKind::Paused);
+    let left = tally.undos.iter().any(|undo| undo.failure.is_some() || !undo.left.is_empty());
+    let undo_paused = tally.undos.iter().flat_map(|undo| &undo.failure).any(|failure| failure.kind == FailureKind::Paused);
+    let stopped = context.stopping().is_cancelled();
+    let findings = state.nodes.values().flat_map(|node| &node.finished).flat_map(|finished| &finished.findings);
+    let found_fault = findings.clone().any(|finding| finding.level == Level::Fail);
+    let disproved = tally.rehearsal.iter().flat_map(|row| [&row.rollback, &row.idempotent]).any(|proof| matches!(proof, Proof::Disproved(_)));
+    match context.purpose {
+        _ if context.journal.check().is_err() => (Verdict::Paused, RunState::Paused),
+        Purpose::Abandon | Purpose::Prune if failed => (Verdict::Failed, RunState::Abandoned),
+        Purpose::Abandon | Purpose::Prune => (Verdict::Done, RunState::Abandoned),
+        Purpose::DryRun | Purpose::Offline if failed || found_fault => (Verdict::Failed, RunState::Done),
+        Purpose::DryRun | Purpose::Offline if !stopped => (Verdict::Done, RunState::Done),
+        _ if went_back && state.turned.is_some() && (stopped || undo_paused) => (Verdict::Paused, RunState::Paused),
+        _ if went_back && left => (Verdict::Incomplete, RunState::Failed),
+        // A run that was taken back only to a stage is meant to go on from there.
+        Purpose::RollBack if went_back && context.options.until.is_some() && state.has_changes() => (Verdict::Done, RunState::Paused),
+        Purpose::RollBack if went_back => (Verdict::Done, RunState::RolledBack),
+        _ if went_back => (Verdict::Failed, RunState::RolledBack),
+        _ if failed && state.has_changes() => (Verdict::Incomplete, RunState::Failed),
+        _ if failed => (Verdict::Failed, RunState::Failed),
+        _ if paused || (stopped && (rest > 0 || !in_effect(context, &state).is_empty())) => (Verdict::Paused, RunState::Paused),
+        _ if found_fault && state.has_changes() => (Verdict::Incomplete, RunState::Done),
+        _ if found_fault || disproved => (Verdict::Failed, RunState::Done),
+        _ => (Verdict::Done, RunState::Done),
+    }
+}
+
+fn in_effect(context: &Context, state: &crate::journal::state::State) -> Vec<String> {
+    let plan = context.plan();
+    let temporary = plan.graph().node_weights().filter(|node| matches!(&node.work, Work::Step(step) if step.body.temporary));
+    temporary.filter(|node| state.is_changed(&node.id)).map(|node| node.id.clone()).collect()
+}
+
+pub(super) fn outcome(context: &Context, verdict: Verdict, run_state: &RunState, took: Duration) -> Outcome {
+    let plan = context.plan();
+    let tally = std::mem::take(&mut *context.tally());
+    let state = context.journal.state();
+    let steps = plan.graph().node_weights().filter(|node| matches!(node.work, Work::Step(_)));
+    let (mut counts, mut not_run, mut findings) = (BTreeMap::new(), 0, Vec::new());
+    for finished in steps.map(|step| state.node(&step.id).and_then(|node| node.finished.as_ref())) {
+        match finished {
+            Some(finished) => {
+                *counts.entry(finished.report.status).or_default() += 1;
+                findings.extend(finished.findings.iter().cloned());
+            }
+            None => not_run += 1,
+        }
+    }
+    let next = match run_state {
+        _ if context.journal.files().is_none() => Vec::new(),
+        RunState::Paused | RunState::Failed => ways_on(&context.run, state.turned.is_some(), &tally.unapproved, &tally.undecided),
+        RunState::RolledBack if state.has_changes() => vec![
+            offer("go on from the checkpoint", &["resume", &context.run]),
+            offer("undo the rest as well", &["rollback", &context.run]),
+        ],
+        RunState::Done if state.has_changes() => vec![offer("undo this run", &["rollback", &context.run])],
+        _ => Vec::new(),
+    };
+    let wire = context.hosts.counts();
+    Outcome {
+        run: context.run.clone(),
+        verdict,
+        exit_code: verdict.exit_code(),
+        counts,
+        not_run,
+        problems: tally.problems,
+        undos: tally.undos,
+        kept: tally.kept,
+        in_effect: in_effect(context, &state),
+        findings,
+        watches: state.watches.values().cloned().collect(),
+        rehearsal: tally.rehearsal,
+        next,
+        cost: Cost { connections: wire.connections, round_trips: wire.round_trips, journal_syncs: context.journal.syncs() },
+        duration_ms: took.as_millis() as u64,
+    }
+}
+
+/// The commands for a run that is not finished.
+pub(crate) fn ways_on(run: &str, going_back: bool, unapproved: &[String], undecided: &[String]) -> Vec<Next> {
+    let mut next = Vec::new();
+    let unapproved: indexmap::IndexSet<_> = unapproved.iter().collect();
+    for step in unapproved.iter().take(MOST_OFFERS) {
+        next.push(offer("approve and go on", &["resume", run, "--approve", step]));
+    }
+    for id in undecided.iter().take(MOST_OFFERS) {
+        next.push(offer("if the command did its work", &["resume", run, "--assume-done", id]));
+        next.push(offer("if it should run again", &["resume", run, "--rerun", id]));
+    }
+    if next.is_empty() {
+        next.push(offer(if going_back { "go on with the rollback" } else { "go on" }, &["resume", run]));
+    }
+    next.push(offer("go back to the start", &["rollback", run]));
+    next.push(offer("leave the hosts as they are", &["abandon", run]));
+    next
+}
+
+fn offer(purpose: &str, arguments: &[&str]) -> Next {
+    Next { purpose: purpose.into(), arguments: arguments.iter().map(|&word| word.into()).collect() }
+}

@@ -1,0 +1,180 @@
+//! From a host's name to its session: connection options, identity, the claim and the first look.
+
+use std::collections::{BTreeSet, HashMap};
+use std::sync::{Arc, Mutex, OnceLock};
+use std::time::Duration;
+
+use futures_util::{StreamExt, stream};
+use kflow_lang::{Args, Frame, Kind, Locals, Plan, Value, Work};
+
+use super::context::{Context, Purpose, locked, paused};
+use super::evaluate::{Bridge, failure_of};
+use crate::action::Prefetch;
+use crate::failure::{Failure, FailureKind};
+use crate::host::Session;
+use crate::journal::record::Record;
+use crate::transport::{Identity, Jump, Target};
+
+const MOST_JUMPS: usize = 8;
+/// How many of a host's coming steps have their paths read in its first request.
+const LOOK_AHEAD: usize = 256;
+/// How long a host that the current work does not need may take to answer.
+pub(super) const COURTESY: Duration = Duration::from_secs(15);
+
+#[derive(Default)]
+pub(super) struct Targets {
+    resolved: Mutex<HashMap<String, Arc<Target>>>,
+    /// The steps of each host that has not been looked at yet.
+    unread: OnceLock<Mutex<HashMap<String, Vec<String>>>>,
+}
+
+impl Context {
+    pub(super) fn target(self: &Arc<Self>, host: &str) -> Result<Arc<Target>, Failure> {
+        if let Some(target) = locked(&self.targets.resolved).get(host) {
+            return Ok(target.clone());
+        }
+        let plan = self.plan();
+        if self.purpose == Purpose::Rehearse {
+            super::rehearse::require_disposable(&plan, host)?;
+        }
+        let target = Arc::new(self.resolve(&plan, host, 0)?);
+        locked(&self.targets.resolved).insert(host.to_owned(), target.clone());
+        Ok(target)
+    }
+
+    fn resolve(self: &Arc<Self>, plan: &Plan, name: &str, jumps: usize) -> Result<Target, Failure> {
+        if jumps > MOST_JUMPS {
+            return Err(Failure::new(format!("the jump hosts of `{name}` form a circle, or are over {MOST_JUMPS}")));
+        }
+        if plan.hosts().get(name).is_none_or(|host| host.local) && name == "local" {
+            return Ok(Target { name: name.into(), local: true, ..Target::default() });
+        }
+        let options = plan.connection(name, Bridge::without_probes(self)).map_err(|error| failure_of(plan, error))?;
+        let text = |option| options.text(option).map(String::from);
+        let jump = match options.get("jump") {
+            Some(Value::Host(host) | Value::Text(host)) if plan.hosts().contains_key(host) => {
+                Some(Jump::Host(Box::new(self.resolve(plan, host, jumps + 1)?)))
+            }
+            other => other.and_then(Value::as_text).map(|hops| Jump::Hops(hops.into())),
+        };
+        let port = options.get("port").and_then(Value::as_int).map(u16::try_from).transpose();
+        let target = Target {
+            name: name.into(),
+            local: plan.hosts().get(name).is_some_and(|host| host.local),
+            addresses: addresses(&options),
+            port: port.map_err(|_| Failure::new(format!("the port of `{name}` must be from 1 to 65535")))?,
+            user: text("user"),
+            identity: text("identity").map(|path| match path.starts_with('~') {
+                true => path,
+                false => self.options.working_folder.join(path).to_string_lossy().into_owned(),
+            }),
+            jump,
+            password: text("password"),
+            host_key: text("host_key"),
+            sudo: options.flag("sudo").unwrap_or(false),
+            sudo_password: text("sudo_password"),
+        };
+        target.password.iter().chain(&target.sudo_password).for_each(|password| self.secrets.generate(password));
+        Ok(target)
+    }
+
+    /// Connects to a host, and makes sure that it is the machine that this run changed before.
+    pub(super) async fn connect(self: &Arc<Self>, id: &str, host: &str) -> Result<Arc<Session>, Failure> {
+        if self.purpose == Purpose::Offline {
+            return Err(Failure::of(FailureKind::Unknown, "not connected"));
+        }
+        let target = self.target(host)?;
+        let session = self.hosts.session(&target);
+        let now = self.waiting(id, || format!("a connection to {host}"), session.identity()).await?;
+        match self.journal.state().claimed.get(host) {
+            Some(before) if !is_same_machine(&target, before, &now) => Err(paused(format!(
+                "{host} was {} when this run changed it, and is now {}",
+                describe(before),
+                describe(&now)
+            ))
+            .with_hint("restore the name's address, user and host key, or abandon the run")),
+            _ => Ok(session),
+        }
+    }
+
+    /// Notes a host ahead of claiming it, so that whoever ends the run knows to release it.
+    pub(super) async fn note_claim(&self, host: &str, session: &Session) -> Result<(), Failure> {
+        if !self.journal.state().claimed.contains_key(host) {
+            let identity = session.identity().await?;
+            self.journal.record(Record::Claimed { host: host.into(), identity });
+        }
+        Ok(())
+    }
+
+    /// Claims all hosts of a rolling stage, so that two runs can't each take one member down.
+    /// A host that does not answer is claimed at its first change.
+    pub(super) async fn claim_all(self: &Arc<Self>, id: &str, hosts: &[String]) -> Result<(), Failure> {
+        let hosts: Vec<_> = hosts.iter().filter(|&host| !self.journal.state().claimed.contains_key(host)).cloned().collect();
+        let claim = async |host: String| {
+            let Ok(Ok(session)) = tokio::time::timeout(COURTESY, self.connect(id, &host)).await else { return Ok(()) };
+            self.note_claim(&host, &session).await?;
+            self.journal.commit().await?;
+            session.claim().await
+        };
+        let results: Vec<_> = stream::iter(hosts.into_iter().map(|host| claim(host))).buffer_unordered(32).collect().await;
+        results.into_iter().filter_map(Result::err).find(|failure| failure.kind == FailureKind::Held).map_or(Ok(()), Err)
+    }
+
+    /// On a host's first action, reads every path that its coming steps name, in one request.
+    pub(super) async fn look_ahead(self: &Arc<Self>, plan: &Plan, host: &str, session: &Session) -> Result<(), Failure> {
+        let unread = self.targets.unread.get_or_init(|| Mutex::new(steps_by_host(plan)));
+        let Some(steps) = locked(unread).remove(host) else { return Ok(()) };
+        let coming = steps.iter().filter(|id| !self.journal.state().is_done(id)).take(LOOK_AHEAD);
+        let paths: Vec<_> = coming.flat_map(|id| self.known_paths(plan, id)).collect();
+        if paths.len() > 1 { session.prefetch(paths).await } else { Ok(()) }
+    }
+
+    fn known_paths(self: &Arc<Self>, plan: &Plan, id: &str) -> Vec<Prefetch> {
+        let Some(Work::Step(step)) = plan.node(id).map(|node| &plan.graph()[node].work) else { return Vec::new() };
+        let frame = Frame { env: step.env.clone(), host: Some(step.host.clone()), locals: Locals::new(), changed: false };
+        let on_own_host = step.body.statements.iter().take_while(|statement| !matches!(statement.kind, Kind::Via(_)));
+        let paths = on_own_host.filter_map(|statement| {
+            let Kind::Action(call) = &statement.kind else { return None };
+            let (name, expr) = call.arguments.first().filter(|_| call.verb != "run")?;
+            let value = plan.eval(expr, &frame, Bridge::without_probes(self)).ok()?;
+            Some(self.action(&call.verb).ok()?.paths(&Args::from_iter([(name.clone(), value)])))
+        });
+        paths.flatten().collect()
+    }
+}
+
+fn steps_by_host(plan: &Plan) -> HashMap<String, Vec<String>> {
+    let mut steps = HashMap::<_, Vec<_>>::new();
+    for node in plan.graph().node_weights() {
+        if let Work::Step(step) = &node.work {
+            steps.entry(step.host.clone()).or_default().push(node.id.clone());
+        }
+    }
+    steps
+}
+
+fn addresses(options: &Args) -> Vec<String> {
+    let listed = options.get("address").and_then(Value::as_list).unwrap_or_default();
+    listed.iter().filter_map(Value::as_text).map(String::from).collect()
+}
+
+/// Where a plan's steps go: addresses where planning knows them, else names.
+pub(crate) fn reach(plan: &Plan) -> BTreeSet<String> {
+    let hosts: BTreeSet<_> = plan.graph().node_indices().filter_map(|node| super::schedule::host_of(plan, node)).collect();
+    let places = hosts.into_iter().flat_map(|host| {
+        let options = plan.hosts().contains_key(host).then(|| plan.connection(host, Bridge::detached()).ok()).flatten();
+        let known = options.as_ref().map(addresses).filter(|addresses| !addresses.is_empty());
+        known.unwrap_or_else(|| vec![host.to_owned()])
+    });
+    places.collect()
+}
+
+fn is_same_machine(target: &Target, before: &Identity, now: &Identity) -> bool {
+    // A recipe that lists several addresses means to move the host, and one that pins the key has chosen it itself.
+    let same_address = target.addresses.len() > 1 || (before.address == now.address && before.port == now.port);
+    same_address && before.user == now.user && (target.host_key.is_some() || before.host_key == now.host_key)
+}
+
+fn describe(identity: &Identity) -> String {
+    format!("{}@{}:{} {}", identity.user, identity.address, identity.port, identity.host_key).trim_end().into()
+}
