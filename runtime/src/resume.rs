@@ -85,7 +85,6 @@ impl Kflow {
         let before = state.closed.clone().unwrap_or(RunState::Interrupted);
         refuse_by_state(&header.id, &before, purpose)?;
         let changes_hosts = matches!(purpose, Purpose::Run | Purpose::RollBack);
-        let harmless_runs = if changes_hosts { later_runs(saved)? } else { HashSet::new() };
 
         let secrets = self.secrets_again(header, &with, changes_hosts)?;
         secrets.begin_sitting(state.epoch + 1);
@@ -109,7 +108,7 @@ impl Kflow {
         }
         let mut run = Run::new(self, plan, purpose);
         (run.options.assume_done, run.options.rerun) = (assume_done, rerun);
-        (run.options.working_folder, run.options.harmless_runs) = (working_folder, harmless_runs);
+        run.options.working_folder = working_folder;
         run.reopened = Some(Box::new(Reopened { header: header.clone(), secrets, before, files, contents, corrected }));
         Ok(run)
     }
@@ -159,22 +158,6 @@ fn refuse_by_state(id: &str, state: &RunState, purpose: Purpose) -> Result<(), E
         (Purpose::Prune, RunState::Interrupted | RunState::Paused) => Err(Error::Refused(format!("run {id} is {state}; finish or abandon it first"))),
         _ => Ok(()),
     }
-}
-
-/// Refuses if a later run's changes still stand. Otherwise gives those runs, which the hosts may still remember.
-fn later_runs(saved: &SavedRun) -> Result<HashSet<String>, Error> {
-    let Contents { header, state, .. } = &saved.contents;
-    let mut harmless = HashSet::new();
-    for (later, _) in saved.store.rivals(header)?.into_iter().filter(|(other, _)| other.started > header.started) {
-        let theirs = saved.store.open(&later.id)?.contents.state;
-        let changed_hosts = theirs.nodes.values().filter(|node| node.changed()).flat_map(|node| node.lines.values());
-        if let Some(line) = changed_hosts.into_iter().find(|line| state.claimed.contains_key(&line.attempt.host)) {
-            let (host, id) = (&line.attempt.host, &header.id);
-            return Err(Error::Refused(format!("run {} has changed {host} since run {id}; roll that one back first", later.id)));
-        }
-        harmless.insert(later.id);
-    }
-    Ok(harmless)
 }
 
 /// The plan must still tell the story that the journal tells.

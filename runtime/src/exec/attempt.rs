@@ -47,7 +47,7 @@ impl Walk {
             Box::pin(self.sample_health()).await?;
         }
         self.note_source(&change.apply)?;
-        context.note_claim(&self.eval.target, &session).await?;
+        context.claim(&self.eval.target, &session).await?;
         let attempt = Attempt {
             id: context.new_attempt_id(),
             host: self.eval.target.clone(),
@@ -103,11 +103,10 @@ impl Walk {
         answer
     }
 
-    /// All that must be durable, held and armed before a change. Gives the dead-man switch's id.
+    /// All that must be durable and armed before a change. Gives the dead-man switch's id.
     async fn get_ready(&mut self, session: &Session) -> Result<Option<String>, Failure> {
         let switch = self.note_switch();
         self.eval.context.journal.commit().await?;
-        session.claim().await?;
         if let Some(switch) = &switch {
             Box::pin(self.arm(session, switch)).await?;
         }

@@ -59,8 +59,6 @@ pub(crate) struct Options {
     pub control: Control,
     /// What the recipe's relative paths are relative to.
     pub working_folder: PathBuf,
-    /// Later runs of the recipe whose changes are all undone.
-    pub harmless_runs: HashSet<String>,
 }
 
 const DEFAULT_JOBS: usize = 64;

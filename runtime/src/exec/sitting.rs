@@ -113,7 +113,7 @@ where
 /// An old run must not undo, or build on, what a newer one has changed since, wherever that one was started.
 async fn refuse_if_superseded(context: &Arc<Context>) -> Result<(), Error> {
     for (host, newer) in on_claimed_hosts(context, |session| async move { session.newer_run().await }).await {
-        if let Some(newer) = newer.ok().flatten().filter(|newer| !context.options.harmless_runs.contains(newer)) {
+        if let Some(newer) = newer.ok().flatten() {
             return Err(Error::Refused(format!("run {newer} has changed {host} since run {}; roll that one back first", context.run)));
         }
     }
@@ -122,7 +122,11 @@ async fn refuse_if_superseded(context: &Arc<Context>) -> Result<(), Error> {
 
 async fn release(context: &Arc<Context>) {
     let prunes = context.purpose == Purpose::Prune;
+    let undone = !prunes && !context.journal.state().has_changes();
     let let_go = |session: Arc<Session>| async move {
+        if undone {
+            session.mark_undone().await?;
+        }
         // Releasing twice does no harm, so a link that drops here is simply tried again.
         if session.release().await.is_err() {
             session.release().await?;

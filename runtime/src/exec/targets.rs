@@ -9,9 +9,8 @@ use kflow_lang::{Args, Frame, Kind, Locals, Plan, Value, Work};
 
 use super::context::{Context, Purpose, locked, paused};
 use super::evaluate::{Bridge, failure_of};
-use crate::action::Prefetch;
 use crate::failure::{Failure, FailureKind};
-use crate::host::Session;
+use crate::host::{Prefetch, Session};
 use crate::journal::record::Record;
 use crate::transport::{Identity, Jump, Target};
 
@@ -97,13 +96,18 @@ impl Context {
         }
     }
 
-    /// Notes a host ahead of claiming it, so that whoever ends the run knows to release it.
-    pub(super) async fn note_claim(&self, host: &str, session: &Session) -> Result<(), Failure> {
+    /// Takes hold of a host. The journal hears of it first, so that whoever ends the run knows to release it.
+    pub(super) async fn claim(&self, host: &str, session: &Session) -> Result<(), Failure> {
         if !self.journal.state().claimed.contains_key(host) {
             let identity = session.identity().await?;
             self.journal.record(Record::Claimed { host: host.into(), identity });
+            self.journal.commit().await?;
         }
-        Ok(())
+        // Claiming twice does no harm, so a link that drops here is simply tried again.
+        match session.claim().await {
+            Err(failure) if failure.kind != FailureKind::Held => session.claim().await,
+            claimed => claimed,
+        }
     }
 
     /// Claims all hosts of a rolling stage, so that two runs can't each take one member down.
@@ -112,9 +116,7 @@ impl Context {
         let hosts: Vec<_> = hosts.iter().filter(|&host| !self.journal.state().claimed.contains_key(host)).cloned().collect();
         let claim = async |host: String| {
             let Ok(Ok(session)) = tokio::time::timeout(COURTESY, self.connect(id, &host)).await else { return Ok(()) };
-            self.note_claim(&host, &session).await?;
-            self.journal.commit().await?;
-            session.claim().await
+            self.claim(&host, &session).await
         };
         let results: Vec<_> = stream::iter(hosts.into_iter().map(|host| claim(host))).buffer_unordered(32).collect().await;
         results.into_iter().filter_map(Result::err).find(|failure| failure.kind == FailureKind::Held).map_or(Ok(()), Err)
