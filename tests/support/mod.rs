@@ -3,6 +3,7 @@
 #![allow(dead_code, unused_imports)]
 
 mod accounts;
+mod fleet;
 mod proxy;
 mod sandbox;
 mod shells;
@@ -13,6 +14,7 @@ use std::process::Command;
 use std::time::{Duration, Instant};
 
 pub use accounts::Accounts;
+pub use fleet::Fleet;
 pub use proxy::Proxy;
 pub use sandbox::{Ran, Running, Sandbox};
 pub use shells::find_program;
