@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use proptest::prelude::RngExt;
 use proptest::test_runner::{RngAlgorithm, TestRng};
 
-use crate::support::{Fleet, Proxy, Ran, Snapshot, Sshd};
+use crate::support::{Fleet, Ran, Snapshot};
 
 const STEPS: &str = r#"
 stage prepare on web {
@@ -170,13 +170,7 @@ fn kills_and_link_cuts_at_random_moments() {
     let setting = |name, default| std::env::var(name).map_or(default, |number: String| number.parse::<u64>().unwrap());
     let (trials, seed) = (setting("KFLOW_CRASHES", 12), setting("KFLOW_CRASH_SEED", 1));
     let mut random = TestRng::from_seed(RngAlgorithm::ChaCha, &seed.to_le_bytes().repeat(4));
-    let mut fleet = Fleet::of(2);
-    let proxy = Proxy::to(fleet.sshd.port());
-    for number in 1..=2 {
-        let through_proxy = format!("\"127.0.0.1\", port: {}, host_key: {:?}", proxy.port(), fleet.sshd.host_key().trim());
-        let direct = regex::Regex::new(&format!(r#""{}"(, port: \d+)?"#, Sshd::address(number))).unwrap();
-        fleet.declarations = direct.replace(&fleet.declarations, through_proxy).into_owned();
-    }
+    let (fleet, proxy) = Fleet::behind_proxy(2);
     let trial = Trial::new(fleet, 2);
     let traffic = proxy.bytes();
     assert!(traffic > 0, "the hosts are not behind the proxy");

@@ -3,9 +3,7 @@
 use crate::support::{Fleet, Proxy, wait_until};
 
 fn behind_proxy() -> (Fleet, Proxy) {
-    let mut fleet = Fleet::of(1);
-    let proxy = Proxy::to(fleet.sshd.port());
-    fleet.declarations = format!("host h1, address: \"127.0.0.1\", port: {}, host_key: {:?}", proxy.port(), fleet.sshd.host_key().trim());
+    let (fleet, proxy) = Fleet::behind_proxy(1);
     fleet.write("rules", "open\n");
     (fleet, proxy)
 }

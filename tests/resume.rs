@@ -4,7 +4,7 @@ use std::fs;
 
 use rustix::process::{Pid, Signal, kill_process, kill_process_group};
 
-use crate::support::{Fleet, Proxy, Running, wait_until};
+use crate::support::{Fleet, Running, wait_until};
 
 /// A command that says that it began, and ends when the file `go` appears.
 const GATED: &str = "run `echo began >>$LOG; until test -e $ROOT/go; do sleep 0.02; done; echo ended >>$LOG`";
@@ -41,9 +41,7 @@ fn resume_waits_for_a_command_that_outlived_kflow_and_adopts_its_result() {
 
 #[test]
 fn a_cut_link_does_not_repeat_a_command_even_with_retry() {
-    let mut fleet = Fleet::of(1);
-    let proxy = Proxy::to(fleet.sshd.port());
-    fleet.declarations = format!("host h1, address: \"127.0.0.1\", port: {}, host_key: {:?}", proxy.port(), fleet.sshd.host_key().trim());
+    let (fleet, proxy) = Fleet::behind_proxy(1);
     let running = start_gated(&fleet, "step a on h1 {\nretry 3\nGATED\nrollback none\n}");
     proxy.cut();
     wait_until("kflow connects again", || proxy.connections() > 1);

@@ -7,7 +7,7 @@ use std::sync::LazyLock;
 
 use serde_json::Value;
 
-use super::{Ran, Running, Sandbox, Snapshot, Sshd, output_of};
+use super::{Proxy, Ran, Running, Sandbox, Snapshot, Sshd, output_of};
 
 /// `h1` to `hN`, in the group `web`, each with its folder `host.dir` under `hosts/`.
 pub struct Fleet {
@@ -30,6 +30,15 @@ impl Fleet {
         let sandbox = Sandbox::with_sshd(&sshd);
         let declarations = sshd.hosts(count, &sandbox.path("hosts"));
         Self { sandbox, sshd, declarations }
+    }
+
+    /// Like [`Self::of`], with a link to the hosts that the test can cut.
+    pub fn behind_proxy(count: usize) -> (Self, Proxy) {
+        let mut fleet = Self::of(count);
+        let proxy = Proxy::to(fleet.sshd.port());
+        let route = format!(", address: \"127.0.0.1\", port: {}, host_key: {:?}, groups", proxy.port(), fleet.sshd.host_key().trim());
+        fleet.declarations = fleet.declarations.replace(", groups", &route);
+        (fleet, proxy)
     }
 
     /// Writes `recipe.kf`: the hosts, then `steps`. `$LOG` is a file outside the hosts' folders.

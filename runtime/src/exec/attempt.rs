@@ -206,6 +206,10 @@ impl Walk {
                     context.tally().undecided.push(self.id());
                     return Err(unknown(why));
                 }
+                Ok(Settled::StateMissing) if !decided && self.pass == Pass::Forward => {
+                    context.tally().undecided.push(self.id());
+                    return Err(unknown("the host has lost this run's records; it may have been rebuilt".into()));
+                }
                 Ok(settled) => return Ok(settled),
                 Err(failure) if failure.kind == FailureKind::Paused => return Err(failure),
                 Err(failure) => {
