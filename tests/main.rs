@@ -17,3 +17,4 @@ mod rolling;
 mod secrets;
 mod steps;
 mod undo;
+mod embedding;
