@@ -9,13 +9,16 @@ use crate::support::Sandbox;
 
 /// Each run waits, in a probe, for a file that only the other run makes.
 async fn two_runs_at_once(sandbox: Arc<Sandbox>) -> [Outcome; 2] {
-    let kflow = Kflow::builder().transport(Local::default().env("KFLOW_HOST_STATE_DIR", sandbox.path("host-state"))).build();
+    let kflow =
+        Kflow::builder().transport(Local::default().env("KFLOW_HOST_STATE_DIR", sandbox.path("host-state"))).build();
     let start = |own: &str, other: &str| {
         let text = "param own: string\nparam other: string\nhost h, address: \"192.0.2.1\"
           step meet on h {\nfile own, content: \"here\"\ncheck exists(other), within: 2m, every: 10ms\n}";
         let path = |name| sandbox.path(name).display().to_string();
         let inputs = Inputs::new().set("own", path(own)).set("other", path(other));
-        tokio::spawn(kflow.run(kflow.load_text(&format!("{own}.kf"), text).unwrap().plan(inputs).unwrap()).into_future())
+        tokio::spawn(
+            kflow.run(kflow.load_text(&format!("{own}.kf"), text).unwrap().plan(inputs).unwrap()).into_future(),
+        )
     };
     let (first, second) = (start("a", "b"), start("b", "a"));
     [first.await.unwrap().unwrap(), second.await.unwrap().unwrap()]

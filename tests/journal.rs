@@ -33,7 +33,11 @@ fn damage_is_refused_with_its_place_and_nothing_is_overwritten() {
 fn a_full_disk_stops_new_changes_and_the_run_resumes() {
     let fleet = Fleet::of(1);
     fleet.recipe(STEPS);
-    fleet.with_fault("full 2", Some("\"intent\""), &["run", "recipe.kf"]).exits(4).says("No space left").says("kflow resume");
+    fleet
+        .with_fault("full 2", Some("\"intent\""), &["run", "recipe.kf"])
+        .exits(4)
+        .says("No space left")
+        .says("kflow resume");
     assert!(fleet.exists("hosts/h1/a") && !fleet.exists("hosts/h1/b"));
     fleet.kflow(&["resume"]).ok();
     assert!(fleet.exists("hosts/h1/b"));

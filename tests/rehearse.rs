@@ -30,9 +30,17 @@ fn it_tells_right_rollbacks_from_wrong_ones_and_finds_a_step_that_is_not_idempot
     );
     fleet.kflow(&["rehearse", "recipe.kf"]).exits(2).says("--yes");
     let outcome = fleet.kflow(&["rehearse", "recipe.kf", "--yes", "--json"]).exits(1).outcome();
-    let row = |row: &serde_json::Value| ["rollback", "idempotent"].map(|proof| row[proof]["result"].as_str().unwrap().to_owned());
+    let row = |row: &serde_json::Value| {
+        ["rollback", "idempotent"].map(|proof| row[proof]["result"].as_str().unwrap().to_owned())
+    };
     let table: Vec<_> = outcome["rehearsal"].as_array().unwrap().iter().map(row).collect();
-    let expected = [["proved", "proved"], ["proved", "proved"], ["disproved", "proved"], ["proved", "disproved"], ["unproved", "proved"]];
+    let expected = [
+        ["proved", "proved"],
+        ["proved", "proved"],
+        ["disproved", "proved"],
+        ["proved", "disproved"],
+        ["unproved", "proved"],
+    ];
     assert_eq!(table, expected, "{outcome:#}");
     assert!(outcome["rehearsal"][2]["rollback"]["why"].as_str().unwrap().ends_with("setting is not as it was"));
 }

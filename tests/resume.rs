@@ -21,7 +21,8 @@ fn lose_command(fleet: &Fleet, guard: &str, more: &str) {
     let mut running = fleet.start(&format!("step a on web {{\n{guard}\n{command}\n{more}\nrollback none\n}}"), &[]);
     running.wait_until("the command begins", || fleet.exists("pids"));
     running.kill();
-    let pids: Vec<_> = fleet.read("pids").split_whitespace().map(|pid| Pid::from_raw(pid.parse().unwrap()).unwrap()).collect();
+    let pids: Vec<_> =
+        fleet.read("pids").split_whitespace().map(|pid| Pid::from_raw(pid.parse().unwrap()).unwrap()).collect();
     kill_process(pids[1], Signal::KILL).unwrap();
     kill_process_group(pids[0], Signal::KILL).unwrap();
     fleet.write("go", "");
@@ -65,11 +66,9 @@ fn a_command_with_no_recorded_end_needs_a_person() {
 
 #[test]
 fn a_guard_decides_about_a_lost_command_only_if_it_can() {
-    for (guard, more, code, runs) in [
-        ("unless `test -s $LOG`", "", 0, 1),
-        ("unless `false`", "", 0, 2),
-        ("unless `false`", "run `true`", 4, 1),
-    ] {
+    for (guard, more, code, runs) in
+        [("unless `test -s $LOG`", "", 0, 1), ("unless `false`", "", 0, 2), ("unless `false`", "run `true`", 4, 1)]
+    {
         let fleet = Fleet::of(1);
         lose_command(&fleet, guard, more);
         fleet.kflow(&["resume"]).exits(code);
@@ -207,7 +206,9 @@ fn until_pauses_and_resume_uses_the_saved_sources_from_any_folder() {
 fn a_corrected_recipe_must_agree_with_what_has_finished() {
     let fleet = Fleet::of(1);
     let steps = |first: &str, undo: &str, last: &str| {
-        format!("step a on web {{\nrun `echo {first} >>$LOG`\nrollback {{ run `{undo}` }}\n}}\nstep b on web {{\nrun `echo b >>$LOG`\nrun `{last}`\nrollback none\n}}")
+        format!(
+            "step a on web {{\nrun `echo {first} >>$LOG`\nrollback {{ run `{undo}` }}\n}}\nstep b on web {{\nrun `echo b >>$LOG`\nrun `{last}`\nrollback none\n}}"
+        )
     };
     fleet.run(&steps("a", "typo", "false"), &["--rollback", "none"]).exits(3);
     fleet.recipe(&steps("other", "typo", "true"));
@@ -233,7 +234,8 @@ fn a_source_file_that_changed_between_hosts_is_refused() {
 fn a_name_that_now_leads_elsewhere_is_not_rolled_back() {
     let mut fleet = Fleet::of(1);
     fleet.declarations = "host app".into();
-    let config = |address| format!("Host app\n  HostName {address}\nMatch all\nInclude {}\n", fleet.sshd.config().display());
+    let config =
+        |address| format!("Host app\n  HostName {address}\nMatch all\nInclude {}\n", fleet.sshd.config().display());
     fleet.write("home/.ssh/config", config("127.0.1.1"));
     fleet.run("step a on app { dir \"$ROOT/made\" }", &[]).ok();
     fleet.write("home/.ssh/config", config("127.0.1.2"));
@@ -249,7 +251,11 @@ fn one_ctrl_c_stops_at_the_step_boundary_and_a_second_at_once() {
         let mut running = start_gated(&fleet, steps);
         running.interrupt();
         running.wait_for_output("Ctrl-C");
-        if twice { running.interrupt() } else { drop(fleet.write("go", "")) }
+        if twice {
+            running.interrupt()
+        } else {
+            drop(fleet.write("go", ""))
+        }
         running.wait().exits(4).says("kflow resume");
         assert_eq!(fleet.log().len(), if twice { 1 } else { 2 });
         fleet.write("go", "");

@@ -46,7 +46,8 @@ fn a_temporary_step_ends_with_its_batch_and_a_failure_undoes_only_that_batch() {
 #[test]
 fn a_watch_that_is_down_stops_the_stage_before_any_change() {
     let fleet = Fleet::of(2);
-    let steps = "stage s on web {\nwatch up on h1 { check `false`, every: 10ms, tolerate: 2 }\nstep a { dir \"$ROOT/a\" }\n}";
+    let steps =
+        "stage s on web {\nwatch up on h1 { check `false`, every: 10ms, tolerate: 2 }\nstep a { dir \"$ROOT/a\" }\n}";
     let ran = fleet.run(steps, &["--json"]).exits(1).says("must pass before its stage starts");
     assert!(ran.statuses().is_empty() && ran.outcome()["watches"][0]["failures"].as_u64().unwrap() >= 3);
 }
@@ -72,7 +73,11 @@ fn a_watch_is_sampled_while_its_host_is_busy_and_all_slots_are_taken() {
     let steps = "stage s on web {\nwatch up { check `echo x >>$LOG`, every: 10ms }
       step a {\nrun `until test $(wc -l <$LOG) -ge 6; do sleep 0.02; done`\nrollback none\n}\n}";
     let watch = fleet.run(steps, &["--jobs", "1", "--json"]).ok().outcome()["watches"][0].clone();
-    assert!(watch["samples"].as_u64().unwrap() >= 6 && watch["failures"] == 0 && watch["longest_gap_ms"].as_u64().unwrap() > 0);
+    assert!(
+        watch["samples"].as_u64().unwrap() >= 6
+            && watch["failures"] == 0
+            && watch["longest_gap_ms"].as_u64().unwrap() > 0
+    );
 }
 
 #[test]
@@ -84,7 +89,8 @@ fn a_hung_sample_is_a_failed_one() {
 }
 
 /// An undone member stays down until the probe has been asked three times, as a restarted service would for a while.
-const COMES_BACK: &str = "`test ! -e $ROOT/down || { echo x >>$ROOT/down; test $(wc -l <$ROOT/down) -ge 3 && rm $ROOT/down; }`";
+const COMES_BACK: &str =
+    "`test ! -e $ROOT/down || { echo x >>$ROOT/down; test $(wc -l <$ROOT/down) -ge 3 && rm $ROOT/down; }`";
 
 #[test]
 fn batches_are_undone_one_at_a_time_with_health_between_them() {

@@ -93,7 +93,11 @@ fn while_running_and_after_a_resume() {
     let mut running = fleet.start(STEPS, &[]);
     running.wait_until("the command begins", || !fleet.log().is_empty());
     for process in fs::read_dir("/proc").unwrap() {
-        assert_clean("a command line", &fs::read(process.unwrap().path().join("cmdline")).unwrap_or_default(), &spellings());
+        assert_clean(
+            "a command line",
+            &fs::read(process.unwrap().path().join("cmdline")).unwrap_or_default(),
+            &spellings(),
+        );
     }
     running.kill();
     assert_clean_folder(&fleet.path("state"), &spellings(), "secrets.jsonl");
@@ -112,7 +116,8 @@ fn while_running_and_after_a_resume() {
 fn a_secret_from_the_environment_is_asked_for_again_and_never_stored() {
     let mut fleet = Fleet::of(1);
     fleet.sandbox.env("TOKEN", KEY);
-    let steps = "let token = secret(env(\"TOKEN\"))\nstep a on web {\nconfirm \"go?\"\nfile \"$ROOT/t\", content: token\n}";
+    let steps =
+        "let token = secret(env(\"TOKEN\"))\nstep a on web {\nconfirm \"go?\"\nfile \"$ROOT/t\", content: token\n}";
     fleet.run(steps, &[]).exits(4);
     assert_clean_folder(&fleet.path("state"), &spellings(), "nothing");
     crate::support::Running::start(fleet.command(&["resume"]).env_remove("TOKEN")).wait().exits(2).says("TOKEN");
@@ -123,7 +128,8 @@ fn a_secret_from_the_environment_is_asked_for_again_and_never_stored() {
 #[test]
 fn a_secret_command_keeps_its_output_out_of_every_record() {
     let fleet = Fleet::of(1);
-    let steps = "step a on web {\nlet r = run `printf '{\"t\":\"m4de-%s-the-run\"}' during`, secret: true\nlet t = r.json().t
+    let steps =
+        "step a on web {\nlet r = run `printf '{\"t\":\"m4de-%s-the-run\"}' during`, secret: true\nlet t = r.json().t
       file \"$ROOT/t\", content: t\nrun `cat $ROOT/t; false`\nrollback none\n}";
     assert_nowhere(&fleet, &fleet.run(steps, &["--json"]).exits(1));
 }

@@ -18,7 +18,10 @@ fn a_broken_guard_is_an_error_and_not_false() {
     let fleet = Fleet::of(1);
     fleet.run("step a on web {\nwhen `no-such-program`\nreport \"x\"\n}", &[]).exits(1).says("not found");
     fleet.run("step a on web {\nwhen `kill -9 $$`\nreport \"x\"\n}", &[]).exits(1);
-    fleet.run("step a on web {\nunless `no-such-program`\nrun `echo ran >>$LOG`\nrollback none\n}", &[]).ok().says("not found");
+    fleet
+        .run("step a on web {\nunless `no-such-program`\nrun `echo ran >>$LOG`\nrollback none\n}", &[])
+        .ok()
+        .says("not found");
     assert_eq!(fleet.log(), ["ran"]);
 }
 
@@ -45,7 +48,9 @@ fn a_check_waits_and_must_keep_holding() {
     let fleet = Fleet::of(1);
     fleet.run("step a on web { check `echo x >>$LOG; test $(wc -l <$LOG) -ge 3`, within: 2m, every: 10ms }", &[]).ok();
     assert_eq!(fleet.log().len(), 3);
-    fleet.run("step a on web { check `echo x >>$LOG; test $(wc -l <$LOG) -le 4`, holds: 2m, every: 10ms }", &[]).exits(1);
+    fleet
+        .run("step a on web { check `echo x >>$LOG; test $(wc -l <$LOG) -le 4`, holds: 2m, every: 10ms }", &[])
+        .exits(1);
     assert_eq!(fleet.log().len(), 5);
 }
 
@@ -89,7 +94,10 @@ fn a_dry_run_says_unknown_for_what_follows_a_command() {
       step edit on web { line \"$LOG\", \"x\" }
       step prove on web { check `test -s $LOG`, within: 1h }";
     let ran = fleet.run(steps, &["--dry-run", "--json"]).ok();
-    assert_eq!(["make@h1", "use@h1", "edit@h1", "prove@h1"].map(|id| ran.status(id)), ["would_change", "unknown", "unknown", "unknown"]);
+    assert_eq!(
+        ["make@h1", "use@h1", "edit@h1", "prove@h1"].map(|id| ran.status(id)),
+        ["would_change", "unknown", "unknown", "unknown"]
+    );
     assert!(ran.step("prove@h1")["reason"].as_str().unwrap().contains("make@h1"));
     assert!(fleet.log().is_empty());
 }
@@ -106,6 +114,7 @@ fn a_dry_run_finds_the_failure_that_the_run_would_meet() {
 #[test]
 fn offline_connects_to_nothing() {
     let fleet = Fleet::of(1);
-    let ran = fleet.run("step a on web {\nunless `true`\ndir \"$ROOT/a\"\n}", &["--dry-run", "--offline", "--json"]).ok();
+    let ran =
+        fleet.run("step a on web {\nunless `true`\ndir \"$ROOT/a\"\n}", &["--dry-run", "--offline", "--json"]).ok();
     assert_eq!((ran.status("a@h1").as_str(), fleet.sshd.logins()), ("unknown", 0));
 }

@@ -75,7 +75,9 @@ fn a_failure_at_any_step_leaves_the_hosts_as_they_were() {
 
 #[test]
 fn a_failure_names_its_place_its_code_and_its_output() {
-    let ran = Fleet::of(1).run("step boom on web {\n  run `echo last words >&2; exit 7`\n  rollback none\n}", &["--json"]).exits(1);
+    let ran = Fleet::of(1)
+        .run("step boom on web {\n  run `echo last words >&2; exit 7`\n  rollback none\n}", &["--json"])
+        .exits(1);
     let failure = &ran.step("boom@h1")["failure"];
     assert_eq!((&failure["code"], &failure["output"]), (&7.into(), &"last words".into()));
     assert_eq!(failure["location"]["source_line"], "  run `echo last words >&2; exit 7`");

@@ -27,7 +27,7 @@ impl Control {
 
     /// Answers a step's `confirm` with yes, now or when it is reached.
     pub fn approve(&self, step: impl Into<String>) {
-        self.approved.send_modify(|approved| drop(approved.insert(step.into())));
+        self.approved.send_modify(|approved| approved.extend([step.into()]));
     }
 
     pub(crate) fn approved(&self) -> HashSet<String> {
@@ -43,5 +43,7 @@ impl Control {
 
 /// A step is named by its node's id, by its name on all hosts, or by the end of that name.
 pub(crate) fn names_step(word: &str, id: &str, name: &str) -> bool {
-    [id, name].iter().any(|whole| whole.strip_suffix(word).is_some_and(|before| before.is_empty() || before.ends_with('.')))
+    [id, name]
+        .iter()
+        .any(|whole| whole.strip_suffix(word).is_some_and(|before| before.is_empty() || before.ends_with('.')))
 }

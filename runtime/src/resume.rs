@@ -126,14 +126,18 @@ impl Kflow {
             };
             match value {
                 Some(value) if fingerprint.matches(&value) => secrets.learn(name, &value),
-                Some(_) => return Err(Error::Refused(format!("{what} is not the secret that run {} began with", header.id))),
+                Some(_) => {
+                    return Err(Error::Refused(format!("{what} is not the secret that run {} began with", header.id)));
+                }
                 None if all_needed => missing.push(what),
                 None => secrets.learn(name, REDACTED),
             }
         }
         match missing.is_empty() {
             true => Ok(Arc::new(secrets)),
-            false => Err(Error::Refused(format!("secrets are not saved with a run; give {} again", missing.join(" and ")))),
+            false => {
+                Err(Error::Refused(format!("secrets are not saved with a run; give {} again", missing.join(" and "))))
+            }
         }
     }
 }
@@ -154,8 +158,12 @@ impl Reopened {
 
 fn refuse_by_state(id: &str, state: &RunState, purpose: Purpose) -> Result<(), Error> {
     match (purpose, state) {
-        (Purpose::Run, RunState::Done | RunState::Abandoned) => Err(Error::Refused(format!("run {id} is {state}, so there is nothing to resume"))),
-        (Purpose::Prune, RunState::Interrupted | RunState::Paused) => Err(Error::Refused(format!("run {id} is {state}; finish or abandon it first"))),
+        (Purpose::Run, RunState::Done | RunState::Abandoned) => {
+            Err(Error::Refused(format!("run {id} is {state}, so there is nothing to resume")))
+        }
+        (Purpose::Prune, RunState::Interrupted | RunState::Paused) => {
+            Err(Error::Refused(format!("run {id} is {state}; finish or abandon it first")))
+        }
         _ => Ok(()),
     }
 }
@@ -165,18 +173,25 @@ fn refuse_other_history(plan: &Plan, state: &State) -> Result<(), Error> {
     let differences = state.nodes.iter().filter_map(|(id, node)| {
         let finished = node.finished.as_ref().filter(|_| node.done);
         match plan.node(id).map(|index| &plan.graph()[index].work) {
-            Some(Work::Step(step)) if finished.is_some_and(|finished| finished.fingerprint != step.body.fingerprint) => {
+            Some(Work::Step(step))
+                if finished.is_some_and(|finished| finished.fingerprint != step.body.fingerprint) =>
+            {
                 let at = plan.locate(step.span);
                 Some(format!("{id} has finished, and its text at {}:{} is different", at.file, at.line))
             }
-            None if finished.is_some() || node.changed() => Some(format!("{id} has run, and is no longer in the recipe")),
+            None if finished.is_some() || node.changed() => {
+                Some(format!("{id} has run, and is no longer in the recipe"))
+            }
             _ => None,
         }
     });
     let differences: Vec<_> = differences.take(20).collect();
     match differences.is_empty() {
         true => Ok(()),
-        false => Err(Error::Refused(format!("the recipe does not match what this run has done:\n  {}", differences.join("\n  ")))),
+        false => Err(Error::Refused(format!(
+            "the recipe does not match what this run has done:\n  {}",
+            differences.join("\n  ")
+        ))),
     }
 }
 
@@ -185,7 +200,8 @@ fn undecided(words: &[String], state: &State) -> Result<HashSet<String>, Error> 
     let mut ids = HashSet::new();
     for word in words {
         let open = state.nodes.iter().filter(|(_, node)| node.lines.values().any(|line| line.is_undecided()));
-        let named: Vec<_> = open.map(|(id, _)| id).filter(|id| names_step(word, id, id.split('@').next().unwrap_or(id))).collect();
+        let named: Vec<_> =
+            open.map(|(id, _)| id).filter(|id| names_step(word, id, id.split('@').next().unwrap_or(id))).collect();
         if named.is_empty() {
             return Err(Error::Refused(format!("`{word}` is not a step with a change whose end was not seen")));
         }

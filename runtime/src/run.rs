@@ -129,13 +129,26 @@ impl Run {
     /// A misspelt name would otherwise be noticed only after the run had gone too far, or paused for nothing.
     fn check_names(&mut self) -> Result<(), Error> {
         if let Some(until) = &mut self.options.until {
-            let stages: Vec<_> = self.plan.sections().iter().filter(|section| section.batch.is_none()).map(|stage| stage.id.as_str()).collect();
+            let stages: Vec<_> = self
+                .plan
+                .sections()
+                .iter()
+                .filter(|section| section.batch.is_none())
+                .map(|stage| stage.id.as_str())
+                .collect();
             let by_end: Vec<_> = stages.iter().filter(|id| names_step(until, id, id)).collect();
             match by_end[..] {
                 _ if stages.contains(&until.as_str()) => {}
                 [only] => *until = (*only).into(),
-                _ if stages.is_empty() => return Err(Error::Refused(format!("there is no stage `{until}`; this recipe has none"))),
-                _ => return Err(Error::Refused(format!("`{until}` does not name one stage; the stages are {}", stages.join(", ")))),
+                _ if stages.is_empty() => {
+                    return Err(Error::Refused(format!("there is no stage `{until}`; this recipe has none")));
+                }
+                _ => {
+                    return Err(Error::Refused(format!(
+                        "`{until}` does not name one stage; the stages are {}",
+                        stages.join(", ")
+                    )));
+                }
             }
         }
         for word in self.options.control.approved() {
@@ -183,7 +196,8 @@ impl Run {
         self.check_names()?;
         let (id, recipe, journal, secrets, before) = match self.reopened.take() {
             Some(reopened) => {
-                let (header, secrets, before) = (reopened.header.clone(), reopened.secrets.clone(), reopened.before.clone());
+                let (header, secrets, before) =
+                    (reopened.header.clone(), reopened.secrets.clone(), reopened.before.clone());
                 (header.id, header.recipe, reopened.take_up().await?, secrets, Some(before))
             }
             None => {
@@ -216,7 +230,8 @@ pub(crate) fn learn_secrets(plan: &Plan, secrets: &Secrets) -> BTreeMap<String, 
     let mut supplied: BTreeMap<_, _> = given.filter(|(_, text)| !text.trim().is_empty()).collect();
     let known = plan.secrets();
     if !known.is_empty() {
-        let env = plan.recipe().snapshot().env.into_iter().filter_map(|(name, value)| Some((format!("env:{name}"), value?)));
+        let env =
+            plan.recipe().snapshot().env.into_iter().filter_map(|(name, value)| Some((format!("env:{name}"), value?)));
         supplied.extend(env.filter(|(_, value)| known.contains(value) && !value.trim().is_empty()));
     }
     supplied.iter().for_each(|(name, secret)| secrets.learn(name, secret));
@@ -227,7 +242,9 @@ pub(crate) fn learn_secrets(plan: &Plan, secrets: &Secrets) -> BTreeMap<String, 
 fn refuse_over_unfinished(store: &Store, new: &Header) -> Result<(), Error> {
     for (earlier, state) in store.rivals(new)? {
         match state {
-            RunState::Running => return Err(Error::Refused(format!("run {} of this recipe is still running", earlier.id))),
+            RunState::Running => {
+                return Err(Error::Refused(format!("run {} of this recipe is still running", earlier.id)));
+            }
             RunState::Interrupted | RunState::Paused => {
                 return Err(Error::Unfinished { next: exec::ways_on(&earlier.id, false, &[], &[]), run: earlier.id });
             }

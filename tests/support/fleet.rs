@@ -36,7 +36,11 @@ impl Fleet {
     pub fn behind_proxy(count: usize) -> (Self, Proxy) {
         let mut fleet = Self::of(count);
         let proxy = Proxy::to(fleet.sshd.port());
-        let route = format!(", address: \"127.0.0.1\", port: {}, host_key: {:?}, groups", proxy.port(), fleet.sshd.host_key().trim());
+        let route = format!(
+            ", address: \"127.0.0.1\", port: {}, host_key: {:?}, groups",
+            proxy.port(),
+            fleet.sshd.host_key().trim()
+        );
         fleet.declarations = fleet.declarations.replace(", groups", &route);
         (fleet, proxy)
     }
@@ -69,7 +73,8 @@ impl Fleet {
     #[track_caller]
     pub fn with_fault(&self, fault: &str, on: Option<&str>, args: &[&str]) -> Ran {
         static LIBRARY: LazyLock<PathBuf> = LazyLock::new(|| {
-            let library = Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("journal_fault-{}.so", std::process::id()));
+            let library =
+                Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("journal_fault-{}.so", std::process::id()));
             let source = concat!(env!("CARGO_MANIFEST_DIR"), "/../tests/support/journal_fault.c");
             output_of(Command::new("cc").args(["-shared", "-fPIC", "-Wall", "-Werror", source, "-o"]).arg(&library));
             library

@@ -19,7 +19,13 @@ const MOST_LOOKS: u32 = 50;
 const WITHHELD_DIFF: &str = " (diff withheld: it holds a secret)";
 
 impl Walk {
-    pub async fn action(&mut self, statement: &Statement, call: &ActionCall, key: &str, first_try: bool) -> Result<(), Stop> {
+    pub async fn action(
+        &mut self,
+        statement: &Statement,
+        call: &ActionCall,
+        key: &str,
+        first_try: bool,
+    ) -> Result<(), Stop> {
         let changed_before = self.pass != Pass::Preview && self.line_state(key).is_some_and(|line| line.touched());
         if first_try && self.replay(call, key).await? {
             return Ok(());
@@ -52,8 +58,9 @@ impl Walk {
             }
             match self.apply_all(statement, call, key, &args, changes, lane).await {
                 Err(failure) if failure.kind == FailureKind::Stale && look < MOST_LOOKS => continue,
-                result => break result?,
+                result => result?,
             }
+            break;
         }
         if changed_before && !self.eval.frame.changed {
             self.report_change(self.eval.source(statement.span), None);
@@ -95,7 +102,13 @@ impl Walk {
         Ok(true)
     }
 
-    async fn look(&mut self, statement: &Statement, action: &dyn Action, args: &Args, session: &Session) -> Result<Vec<Change>, Failure> {
+    async fn look(
+        &mut self,
+        statement: &Statement,
+        action: &dyn Action,
+        args: &Args,
+        session: &Session,
+    ) -> Result<Vec<Change>, Failure> {
         let (context, plan) = (self.context(), self.eval.plan.clone());
         let local_path = |path: &str| {
             context.options.working_folder.join(plan.resolve_path(statement.span, path)).to_string_lossy().into_owned()
@@ -110,7 +123,14 @@ impl Walk {
         action.plan(&Inspector::new(session, &local_path, self.pass == Pass::Preview), args).await
     }
 
-    fn predict(&mut self, call: &ActionCall, action: &dyn Action, args: &Args, changes: Vec<Change>, session: &Session) {
+    fn predict(
+        &mut self,
+        call: &ActionCall,
+        action: &dyn Action,
+        args: &Args,
+        changes: Vec<Change>,
+        session: &Session,
+    ) {
         let (context, lane) = (self.context(), action.lane(args));
         let doubt = context.forecast.doubt_action(&self.eval.target, lane.as_deref(), !changes.is_empty());
         match doubt.map(|step| depends_on(&step).message) {
@@ -155,8 +175,17 @@ impl Walk {
                 (true, _) => Nature::Command,
             };
             let (last, bound, lane) = (index + 1 == count, call.bind.is_some(), lane.clone());
-            let ticket = Ticket { key, summary: summary.clone(), nature, last, bound, lane, secret: args.flag("secret") == Some(true) };
-            let applied = self.attempt(ticket, &change).await.map_err(|failure| self.eval.at(statement.span, failure))?;
+            let ticket = Ticket {
+                key,
+                summary: summary.clone(),
+                nature,
+                last,
+                bound,
+                lane,
+                secret: args.flag("secret") == Some(true),
+            };
+            let applied =
+                self.attempt(ticket, &change).await.map_err(|failure| self.eval.at(statement.span, failure))?;
             self.report_change(summary, diff);
             self.keep_output(&applied);
             result = Some(applied);
@@ -174,14 +203,17 @@ impl Walk {
             let uses = self.eval.uses(expr);
             uses.sensitive || uses.secrets || (uses.locals && self.mentions_hidden(expr))
         });
-        let summary = match derived.clone().find(|(name, _)| Some(name) == call.arguments.first().map(|first| &first.0)) {
+        let summary = match derived.clone().find(|(name, _)| Some(name) == call.arguments.first().map(|first| &first.0))
+        {
             Some((_, expr)) => format!("{} {}", call.verb, self.eval.source(expr.span)),
             None => change.summary.clone(),
         };
         let summary = secrets.redacted(summary);
         match &change.diff {
             // The old secret, in a removed line or beside it, is one that kflow does not know.
-            Some(diff) if derived.next().is_some() || secrets.occur_in(&diff.before) || secrets.occur_in(&diff.after) => {
+            Some(diff)
+                if derived.next().is_some() || secrets.occur_in(&diff.before) || secrets.occur_in(&diff.after) =>
+            {
                 (summary + WITHHELD_DIFF, None)
             }
             diff => (summary, diff.as_ref().map(|diff| diff.unified())),

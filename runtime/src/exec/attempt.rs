@@ -10,10 +10,10 @@ use super::context::paused;
 use super::evaluate::printed;
 use super::statements;
 use super::step::{Pass, Walk};
-use crate::action::Change;
+use crate::action::{Change, Op};
 use crate::event::Event;
 use crate::failure::{Failure, FailureKind};
-use crate::host::{self, Op, Session, Settled};
+use crate::host::{self, Session, Settled};
 use crate::journal::record::{Attempt, End, Intent, Nature, Record, Undo, UndoChange};
 use crate::journal::state::Line;
 
@@ -62,7 +62,12 @@ impl Walk {
         };
         let undo = self.undo_of(change, ticket.lane).filter(|_| !attempt.backward);
         self.write_unwritten();
-        context.journal.record(Record::Intent(Box::new(Intent { node: self.id(), key: key.into(), attempt: attempt.clone(), undo })));
+        context.journal.record(Record::Intent(Box::new(Intent {
+            node: self.id(),
+            key: key.into(),
+            attempt: attempt.clone(),
+            undo,
+        })));
 
         let switch = match self.get_ready(&session).await {
             Ok(switch) => switch,
@@ -91,7 +96,9 @@ impl Walk {
             None => Box::pin(session.apply(&request, &change.apply)).await,
         };
         let answer = match answer {
-            Err(failure) if failure.kind == FailureKind::OutcomeUnknown => Box::pin(self.recover(key, &attempt)).await?,
+            Err(failure) if failure.kind == FailureKind::OutcomeUnknown => {
+                Box::pin(self.recover(key, &attempt)).await?
+            }
             answer => answer,
         };
         if let (true, true, Ok(result)) = (ticket.secret, ticket.bound, &answer) {
@@ -115,7 +122,8 @@ impl Walk {
 
     fn undo_of(&self, change: &Change, lane: Option<String>) -> Option<Undo> {
         let secrets = &self.eval.context.secrets;
-        let described = change.undo.as_ref().or(change.after_undo.as_ref()).map(Op::describe).or(change.leftover.clone())?;
+        let described =
+            change.undo.as_ref().or(change.after_undo.as_ref()).map(Op::describe).or(change.leftover.clone())?;
         Some(Undo::Change(Box::new(UndoChange {
             host: self.eval.target.clone(),
             summary: secrets.redacted(described),
@@ -145,8 +153,12 @@ impl Walk {
 
     fn end_of(&self, attempt: &Attempt, answer: &Result<CommandResult, Failure>) -> End {
         match answer {
-            Ok(result) => End::Applied(attempt.bound.then(|| self.seal(&Value::Result(result.clone()), attempt.hidden))),
-            Err(Failure { kind: FailureKind::NotStarted | FailureKind::Stale | FailureKind::Held, .. }) => End::NeverRan,
+            Ok(result) => {
+                End::Applied(attempt.bound.then(|| self.seal(&Value::Result(result.clone()), attempt.hidden)))
+            }
+            Err(Failure { kind: FailureKind::NotStarted | FailureKind::Stale | FailureKind::Held, .. }) => {
+                End::NeverRan
+            }
             Err(failure) => {
                 let mut failure = self.withhold_output(failure.clone());
                 self.eval.context.secrets.clean_failure(&mut failure);
@@ -157,7 +169,8 @@ impl Walk {
 
     /// After a lost link: the outer error leaves the attempt open, and the inner result is the attempt's own.
     async fn recover(&mut self, key: &str, attempt: &Attempt) -> Result<Result<CommandResult, Failure>, Failure> {
-        let again = |why| Err(Failure::of(FailureKind::Stale, format!("the link to {} keeps dropping {why}", attempt.host)));
+        let again =
+            |why| Err(Failure::of(FailureKind::Stale, format!("the link to {} keeps dropping {why}", attempt.host)));
         match self.ask_host(key, attempt).await? {
             Settled::Exited(result) => Ok(judge_exit(attempt, result)),
             Settled::NeverRan => Ok(again("before the request arrives")),
@@ -190,12 +203,16 @@ impl Walk {
     async fn ask_host(&mut self, key: &str, attempt: &Attempt) -> Result<Settled, Failure> {
         let context = self.context();
         let undo = self.undo_op_at(key)?;
-        let decided = context.options.assume_done.contains(&self.eval.id) || context.options.rerun.contains(&self.eval.id);
+        let decided =
+            context.options.assume_done.contains(&self.eval.id) || context.options.rerun.contains(&self.eval.id);
         let (begun, mut last_reached) = (Instant::now(), Instant::now());
         let out_of_reach = RECONNECT_PATIENCE + self.settings.deadman.unwrap_or_default();
-        let unknown = |why: String| paused(format!("the end of {} on {} was not seen: {why}", attempt.summary, attempt.host));
+        let unknown =
+            |why: String| paused(format!("the end of {} on {} was not seen: {why}", attempt.summary, attempt.host));
         loop {
-            let asked = async { context.connect(&self.eval.id, &attempt.host).await?.settle(&attempt.id, undo.as_ref(), ASK_AGAIN).await };
+            let asked = async {
+                context.connect(&self.eval.id, &attempt.host).await?.settle(&attempt.id, undo.as_ref(), ASK_AGAIN).await
+            };
             let what = || format!("{} to say how {} ended", attempt.host, attempt.summary);
             let (why, gave_up) = match context.waiting(&self.eval.id, what, asked).await {
                 Ok(Settled::Running) => {
@@ -251,8 +268,10 @@ impl Walk {
             let Ok(tested) = tested else { continue };
             done |= tested.holds;
             // A guard speaks of the whole step, so "not done" clears a command only if it is the step's only one.
-            let in_loop = statements::flatten(&body.statements).iter().any(|line| matches!(line.kind, Kind::For { .. }));
-            may_repeat |= !in_loop && statements::actions(&body.statements).filter(|call| call.verb == "run").count() == 1;
+            let in_loop =
+                statements::flatten(&body.statements).iter().any(|line| matches!(line.kind, Kind::For { .. }));
+            may_repeat |=
+                !in_loop && statements::actions(&body.statements).filter(|call| call.verb == "run").count() == 1;
         }
         if done {
             self.end(key, End::Applied(None));

@@ -67,8 +67,12 @@ impl Evaluator {
             let left = within.unwrap_or_default().saturating_sub(begun.elapsed());
             let wait = match tried {
                 Ok(()) => holds.saturating_sub(holding_since.get_or_insert_with(Instant::now).elapsed()),
-                Err(failure) if matches!(failure.kind, FailureKind::Unknown | FailureKind::Paused) => return Err(failure),
-                Err(failure) if self.outlook.as_ref().is_some_and(|outlook| outlook.shaky.is_some()) => return Err(failure),
+                Err(failure) if matches!(failure.kind, FailureKind::Unknown | FailureKind::Paused) => {
+                    return Err(failure);
+                }
+                Err(failure) if self.outlook.as_ref().is_some_and(|outlook| outlook.shaky.is_some()) => {
+                    return Err(failure);
+                }
                 Err(mut failure) if left.is_zero() => {
                     if let Some(within) = within {
                         failure.message = format!("after {}: {}", humantime::format_duration(within), failure.message);
@@ -85,7 +89,7 @@ impl Evaluator {
             }
             if !std::mem::replace(&mut announced, true) {
                 let limit = within.map(|within| format!(" (up to {})", humantime::format_duration(within)));
-                let what = self.source(check.condition.span) + &limit.unwrap_or_default();
+                let what = self.source(check.condition.span) + limit.as_deref().unwrap_or_default();
                 self.context.emit(Event::Waiting { id: self.id.clone(), what });
             }
             sleep(every.unwrap_or(pause).min(wait)).await;

@@ -7,10 +7,10 @@ use kflow_lang::{CommandResult, Kind, Locals};
 use tokio::time::{Instant, sleep};
 
 use super::step::Walk;
-use crate::action::Inspector;
+use crate::action::{Inspector, Op};
 use crate::event::Event;
 use crate::failure::{Failure, FailureKind};
-use crate::host::{Attempt, Deadman, Op, Session, Settled};
+use crate::host::{Attempt, Deadman, Session, Settled};
 use crate::journal::record::{Record, Switch, Undo};
 
 /// How long after its switch fires a host may need to undo the step and answer again.
@@ -49,14 +49,19 @@ impl Walk {
                     ops.extend(change.op.as_ref().map(|op| context.secrets.open(op)).transpose()?);
                     afterwards.extend(change.afterwards.as_ref().map(|op| context.secrets.open::<Op>(op)).transpose()?);
                 }
-                Undo::Block { index, locals, .. } => ops.extend(self.render(*index, self.open_locals(locals), session).await?),
+                Undo::Block { index, locals, .. } => {
+                    ops.extend(self.render(*index, self.open_locals(locals), session).await?)
+                }
                 Undo::Irreversible { .. } => break,
             }
         }
         ops.extend(afterwards.into_iter().rev());
         let armed = session.arm(id, self.settings.deadman.unwrap_or_default(), &ops).await?;
         if !armed.survives_reboot && self.changes.is_empty() {
-            context.warn(&self.eval.id, "this host offers no systemd timer, so its dead-man switch will not survive a reboot");
+            context.warn(
+                &self.eval.id,
+                "this host offers no systemd timer, so its dead-man switch will not survive a reboot",
+            );
         }
         self.link_is_stale = true;
         Ok(())
@@ -86,7 +91,12 @@ impl Walk {
     }
 
     /// Applies a change that may silently kill the link that carries it, as a new address does.
-    pub async fn apply_watchfully(&self, session: &Session, request: &Attempt<'_>, op: &Op) -> Result<CommandResult, Failure> {
+    pub async fn apply_watchfully(
+        &self,
+        session: &Session,
+        request: &Attempt<'_>,
+        op: &Op,
+    ) -> Result<CommandResult, Failure> {
         let context = self.context();
         let target = context.target(&self.eval.target)?;
         let ended_unseen = async {

@@ -5,8 +5,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use kflow_lang::{
-    ActionCall, Args, Command, CommandResult, Env, EvalError, Expr, Fault, Frame, Locals, Plan, Probe, Span, Tested, Uses,
-    Value, World,
+    ActionCall, Args, Command, CommandResult, Env, EvalError, Expr, Fault, Frame, Locals, Plan, Probe, Span, Tested,
+    Uses, Value, World,
 };
 use tokio::sync::{mpsc, oneshot};
 
@@ -106,10 +106,17 @@ impl Evaluator {
         self.typed(expr, "a whole number, 0 or more", |value| value.as_int()?.try_into().ok()).await
     }
 
-    async fn typed<T>(&mut self, expr: Option<&Expr>, kind: &str, cast: fn(&Value) -> Option<T>) -> Result<Option<T>, Failure> {
+    async fn typed<T>(
+        &mut self,
+        expr: Option<&Expr>,
+        kind: &str,
+        cast: fn(&Value) -> Option<T>,
+    ) -> Result<Option<T>, Failure> {
         let Some(expr) = expr else { return Ok(None) };
         let value = self.value(expr).await?;
-        cast(&value).map(Some).ok_or_else(|| self.at(expr.span, Failure::new(format!("this must be {kind}, not {value}"))))
+        cast(&value)
+            .map(Some)
+            .ok_or_else(|| self.at(expr.span, Failure::new(format!("this must be {kind}, not {value}"))))
     }
 
     async fn evaluate<T: Send + 'static>(
@@ -245,7 +252,8 @@ impl World for Bridge {
         let context = self.context.as_ref().ok_or(Fault::Cancelled)?;
         let state = context.journal.state();
         let finished = state.node(node).and_then(|node| node.finished.as_ref());
-        let (sealed, status) = (finished.and_then(|end| end.outputs.get(name)).cloned(), finished.map(|end| end.report.status));
+        let (sealed, status) =
+            (finished.and_then(|end| end.outputs.get(name)).cloned(), finished.map(|end| end.report.status));
         drop(state);
         match (sealed, status) {
             (Some(sealed), _) => context.secrets.open(&sealed).map_err(|why| Fault::Failed(why.to_string())),

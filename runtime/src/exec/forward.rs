@@ -27,14 +27,18 @@ pub(super) async fn go_forward(context: &Arc<Context>) {
             Some(stage) => add_ancestors(&plan, stage.end, &mut HashSet::new()),
             None => plan.graph().node_indices().collect(),
         };
-        let reached = traverse(context, &plan, members, Direction::Outgoing, &context.halt, |node| visit(context, &plan, node)).await;
+        let reached =
+            traverse(context, &plan, members, Direction::Outgoing, &context.halt, |node| visit(context, &plan, node))
+                .await;
         if context.plan().inputs().host_order != plan.inputs().host_order {
             continue;
         }
         let rest = super::summary::steps_not_done(context, &plan);
         match &context.options.until {
             _ if !reached || context.purpose.is_preview() => {}
-            Some(stage) if rest > 0 => context.problem(stage, paused(format!("stopped after the stage {stage}, as asked"))),
+            Some(stage) if rest > 0 => {
+                context.problem(stage, paused(format!("stopped after the stage {stage}, as asked")))
+            }
             _ => drop(expire(context, &plan, None).await),
         }
         return;
@@ -64,10 +68,14 @@ fn visit(context: &Arc<Context>, plan: &Plan, node: NodeIndex) -> Visit {
     }
     let (context, plan) = (context.clone(), plan.clone());
     match (&graph[node].work, graph[node].section) {
-        (Work::Step(_), _) => Visit::Job(Box::new(move |slot| Box::pin(async move { step(&context, &plan, node, slot).await }))),
+        (Work::Step(_), _) => {
+            Visit::Job(Box::new(move |slot| Box::pin(async move { step(&context, &plan, node, slot).await })))
+        }
         (Work::Start, Some(section)) => Visit::Free(Box::pin(async move {
             let entered = enter(&context, &plan, section).await;
-            entered.map_err(|failure| context.problem(&plan.sections()[section].id, failure)).unwrap_or(context.purpose.is_preview())
+            entered
+                .map_err(|failure| context.problem(&plan.sections()[section].id, failure))
+                .unwrap_or(context.purpose.is_preview())
         })),
         (Work::End, Some(section)) => Visit::Free(Box::pin(async move { leave(&context, &plan, section).await })),
         _ => Visit::Pass,
@@ -164,7 +172,13 @@ async fn enter(context: &Arc<Context>, plan: &Plan, index: usize) -> Result<bool
 }
 
 /// Sorts the hosts that remain. True if that changes this batch, which is then entered in the new plan.
-async fn reorder(context: &Arc<Context>, plan: &Plan, stage: &Section, batch: usize, by: &Expr) -> Result<bool, Failure> {
+async fn reorder(
+    context: &Arc<Context>,
+    plan: &Plan,
+    stage: &Section,
+    batch: usize,
+    by: &Expr,
+) -> Result<bool, Failure> {
     let current = &plan.sections()[batch];
     let batches = plan.sections().iter().filter(|section| section.parent == current.parent && section.batch.is_some());
     let (earlier, remaining): (Vec<_>, Vec<_>) = batches.partition(|section| section.batch < current.batch);

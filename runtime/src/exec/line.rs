@@ -51,7 +51,9 @@ impl Walk {
             }
         };
         match (&statement.kind, decided) {
-            (Kind::If { then, otherwise, .. }, holds) => self.block(if holds == true.into() { then } else { otherwise }).await,
+            (Kind::If { then, otherwise, .. }, holds) => {
+                self.block(if holds == true.into() { then } else { otherwise }).await
+            }
             (Kind::For { name, list, body }, Value::List(items)) => {
                 for item in items {
                     self.bind(name, Arc::new(item), self.is_hidden(list));
@@ -59,9 +61,10 @@ impl Walk {
                 }
                 Ok(())
             }
-            (Kind::For { list, .. }, other) => {
-                Err(self.eval.at(list.span, Failure::new(format!("`for` needs a list, not {}", other.type_name()))).into())
-            }
+            (Kind::For { list, .. }, other) => Err(self
+                .eval
+                .at(list.span, Failure::new(format!("`for` needs a list, not {}", other.type_name())))
+                .into()),
             _ => Ok(()),
         }
     }
@@ -187,7 +190,8 @@ impl Walk {
 
     /// A rollback block with the variables that it names, as they are now.
     fn capture(&self, index: usize) -> Undo {
-        let named = |name: &str| self.body.rollbacks[index].iter().any(|line| mentions(self.eval.plan.source(line.span), name));
+        let named =
+            |name: &str| self.body.rollbacks[index].iter().any(|line| mentions(self.eval.plan.source(line.span), name));
         let locals = self.eval.frame.locals.iter().filter(|(name, _)| named(name));
         let locals = locals.map(|(name, value)| (name.clone(), self.seal(value, self.hidden_locals.contains(name))));
         Undo::Block { index, host: self.eval.target.clone(), locals: locals.collect() }
@@ -195,7 +199,8 @@ impl Walk {
 
     async fn report(&mut self, text: &Expr, level: Option<&Expr>, fields: Option<&Expr>) -> Result<(), Failure> {
         let text = self.eval.text(text).await?;
-        let mut finding = Finding { id: self.id(), host: self.host.clone(), level: Level::Info, text, fields: IndexMap::new() };
+        let mut finding =
+            Finding { id: self.id(), host: self.host.clone(), level: Level::Info, text, fields: IndexMap::new() };
         if let Some(level) = level {
             let name = self.eval.text(level).await?;
             let unknown = |_| Failure::new(format!("`level` must be \"info\", \"warn\" or \"fail\", not \"{name}\""));
@@ -220,7 +225,8 @@ impl Walk {
             Pass::Forward | Pass::Undo => {}
         }
         let plan = &self.eval.plan;
-        let name = plan.node(&id).and_then(|node| step_at(plan, node)).map(|step| step.name.clone()).unwrap_or_default();
+        let name =
+            plan.node(&id).and_then(|node| step_at(plan, node)).map(|step| step.name.clone()).unwrap_or_default();
         // One answer serves all hosts of a step that are asked the same thing, but each batch is asked anew.
         let topic = format!("{name} {:?} {question}", self.batch);
         let ask = async {
@@ -266,7 +272,13 @@ impl Walk {
             self.report_change(self.eval.source(statement.span), None);
         }
         if let Some(outlook) = self.eval.outlook.as_mut().filter(|_| skips_actions) {
-            outlook.predict(&context.forecast, &self.eval.id, &self.eval.target, Footprint::Opaque, self.body.temporary);
+            outlook.predict(
+                &context.forecast,
+                &self.eval.id,
+                &self.eval.target,
+                Footprint::Opaque,
+                self.body.temporary,
+            );
         }
         let steers = skips_actions || matches!(statement.kind, Kind::When(_) | Kind::Unless(_) | Kind::Via(_));
         if steers { &mut self.changes_unknown } else { &mut self.result_unknown }.get_or_insert(why);

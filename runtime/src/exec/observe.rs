@@ -35,7 +35,12 @@ pub(super) async fn standing(context: &Arc<Context>, plan: &Plan, node: NodeInde
     walk.observed = Some(Observed::default());
     let StepReport { status, changes, .. } = walk.run().await?.report;
     let Observed { checks, paths } = walk.observed.take().unwrap_or_default();
-    Ok(Standing { status, wants: changes.into_iter().map(|change| (change.summary, change.diff)).collect(), checks, paths })
+    Ok(Standing {
+        status,
+        wants: changes.into_iter().map(|change| (change.summary, change.diff)).collect(),
+        checks,
+        paths,
+    })
 }
 
 #[derive(Default)]
@@ -48,7 +53,8 @@ impl Walk {
     /// While a rehearsal looks at a step, a check is sampled once rather than awaited, and named paths are noted.
     /// True if that is all there is to do for the line.
     pub async fn observe(&mut self, kind: &Kind) -> bool {
-        static PATH: LazyLock<Regex> = LazyLock::new(|| Regex::new(r#"(?:^|[\s='"<>])(/[\w.@+-]+(?:/[\w.@+-]+)+)"#).expect("valid"));
+        static PATH: LazyLock<Regex> =
+            LazyLock::new(|| Regex::new(r#"(?:^|[\s='"<>])(/[\w.@+-]+(?:/[\w.@+-]+)+)"#).expect("valid"));
         let mut observed = self.observed.take().unwrap_or_default();
         match kind {
             Kind::Check(check) => {
@@ -60,7 +66,11 @@ impl Walk {
                 for (_, value) in args.iter().take(1).chain(args.get("cwd").map(|cwd| ("cwd", cwd))) {
                     let text = value.as_command().map_or_else(|| value.to_string(), |command| command.display().into());
                     let paths = PATH.captures_iter(&text).map(|found| (self.eval.target.clone(), found[1].to_owned()));
-                    observed.paths.extend(paths.filter(|(_, path)| !["/dev/", "/proc/", "/sys/"].iter().any(|live| path.starts_with(live))));
+                    observed.paths.extend(
+                        paths.filter(|(_, path)| {
+                            !["/dev/", "/proc/", "/sys/"].iter().any(|live| path.starts_with(live))
+                        }),
+                    );
                 }
             }
             _ => {}
@@ -71,12 +81,20 @@ impl Walk {
 }
 
 /// One line for each file at or below `paths`.
-pub(super) async fn survey(context: &Arc<Context>, id: &str, paths: &BTreeSet<(String, String)>) -> Result<BTreeSet<String>, Failure> {
+pub(super) async fn survey(
+    context: &Arc<Context>,
+    id: &str,
+    paths: &BTreeSet<(String, String)>,
+) -> Result<BTreeSet<String>, Failure> {
     let mut lines = BTreeSet::new();
     for (host, path) in paths {
         let literals = ["path=".to_owned(), format!("\n{SURVEY}")];
-        let command = Command::build(&literals, &[Hole::Data(path.as_str().into())], false).map_err(|error| Failure::new(error.message))?;
-        let (probe, options) = (Probe::Sh { command, stdin: None, env: Vec::new() }, ProbeOptions { timeout: super::evaluate::PROBE_TIMEOUT, watch: false });
+        let command = Command::build(&literals, &[Hole::Data(path.as_str().into())], false)
+            .map_err(|error| Failure::new(error.message))?;
+        let (probe, options) = (
+            Probe::Sh { command, stdin: None, env: Vec::new() },
+            ProbeOptions { timeout: super::evaluate::PROBE_TIMEOUT, watch: false },
+        );
         if let Value::Result(result) = context.connect(id, host).await?.probe(&probe, options).await? {
             lines.extend(result.stdout.lines().map(String::from));
         }

@@ -29,7 +29,12 @@ pub(super) fn require_disposable(plan: &Plan, host: &str) -> Result<(), Failure>
     Ok(())
 }
 
-pub(super) async fn rehearse(context: &Arc<Context>, plan: &Plan, node: NodeIndex, _slot: Slot) -> Result<Box<Finished>, Failure> {
+pub(super) async fn rehearse(
+    context: &Arc<Context>,
+    plan: &Plan,
+    node: NodeIndex,
+    _slot: Slot,
+) -> Result<Box<Finished>, Failure> {
     let id = &plan.graph()[node].id;
     let walk = |pass| Walk::new(context, plan, node, pass, Slot::default());
     let before = standing(context, plan, node).await?;
@@ -60,7 +65,13 @@ pub(super) async fn rehearse(context: &Arc<Context>, plan: &Plan, node: NodeInde
             return Ok(finished);
         }
         let (back, files_back) = (standing(context, plan, node).await?, survey(context, id, &before.paths).await?);
-        let proof = match undo.left.first().cloned().or(file_difference(&files_before, &files_back)).or(difference(&before, &back)) {
+        let proof = match undo
+            .left
+            .first()
+            .cloned()
+            .or(file_difference(&files_before, &files_back))
+            .or(difference(&before, &back))
+        {
             Some(why) => Proof::Disproved(why),
             None if before == after && files_before == files_after => {
                 Proof::Unproved("no guard, check or named path shows what the step changes".into())
@@ -77,7 +88,11 @@ pub(super) async fn rehearse(context: &Arc<Context>, plan: &Plan, node: NodeInde
         Proof::Disproved(why) => Proof::Disproved(context.secrets.redacted(why)),
         other => other,
     };
-    context.tally().rehearsal.push(Rehearsed { id: id.clone(), rollback: clean(rollback), idempotent: clean(idempotent) });
+    context.tally().rehearsal.push(Rehearsed {
+        id: id.clone(),
+        rollback: clean(rollback),
+        idempotent: clean(idempotent),
+    });
     Ok(finished)
 }
 

@@ -110,8 +110,19 @@ impl Retreat {
         for (node, why) in std::mem::take(&mut locked(&self.barred).1) {
             let Some(step) = step_at(&self.plan, node) else { continue };
             let (id, left) = (self.plan.graph()[node].id.clone(), vec![format!("stays, because {why}")]);
-            let report = UndoReport { id: id.clone(), host: step.host.clone(), temporary: false, undone: Vec::new(), left, failure: None };
-            self.context.journal.record(Record::Unwound { node: id, how: Unwinding::Stuck, report: Some(Box::new(report.clone())) });
+            let report = UndoReport {
+                id: id.clone(),
+                host: step.host.clone(),
+                temporary: false,
+                undone: Vec::new(),
+                left,
+                failure: None,
+            };
+            self.context.journal.record(Record::Unwound {
+                node: id,
+                how: Unwinding::Stuck,
+                report: Some(Box::new(report.clone())),
+            });
             self.context.emit(Event::UndoFinished(report.clone()));
             self.context.tally().undos.push(report);
         }
@@ -128,10 +139,12 @@ pub(super) async fn expire(context: &Arc<Context>, plan: &Plan, section: Option<
         Some(section) => nodes_within(plan, section),
         None => plan.graph().node_indices().collect(),
     };
-    let in_effect = |&node: &NodeIndex| is_temporary(plan, node) && context.journal.state().is_changed(&plan.graph()[node].id);
+    let in_effect =
+        |&node: &NodeIndex| is_temporary(plan, node) && context.journal.state().is_changed(&plan.graph()[node].id);
     let retreat = Retreat::new(context, plan, members.iter().copied().filter(in_effect), true);
     let visit = |node| if retreat.steps.contains_key(&node) { retreat.undo(node) } else { Visit::Pass };
-    retreat.steps.is_empty() || traverse(context, plan, members, Direction::Incoming, &CancellationToken::new(), visit).await
+    retreat.steps.is_empty()
+        || traverse(context, plan, members, Direction::Incoming, &CancellationToken::new(), visit).await
 }
 
 fn nodes_within(plan: &Plan, section: usize) -> Vec<NodeIndex> {
@@ -149,7 +162,9 @@ fn kept_nodes(context: &Context, plan: &Plan, extent: &Extent) -> HashSet<NodeIn
     let mut kept = HashSet::new();
     for section in plan.sections() {
         match extent {
-            Extent::Checkpoint if section.checkpoint && context.journal.state().is_done(&plan.graph()[section.end].id) => {
+            Extent::Checkpoint
+                if section.checkpoint && context.journal.state().is_done(&plan.graph()[section.end].id) =>
+            {
                 add_ancestors(plan, section.end, &mut kept);
             }
             Extent::Stage(stage) if section.id == *stage => {
@@ -197,7 +212,10 @@ pub(super) async fn roll_back(context: &Arc<Context>, extent: Extent) {
         };
         let section = &plan.sections()[index];
         // Only the gap between two batches is gated, so the undo that cures an outage is never held up.
-        let gated = section.batch.zip(section.parent.and_then(|stage| last_batches.get(&stage))).is_some_and(|(batch, &last)| batch < last);
+        let gated = section
+            .batch
+            .zip(section.parent.and_then(|stage| last_batches.get(&stage)))
+            .is_some_and(|(batch, &last)| batch < last);
         match graph[node].work {
             Work::End => Visit::Free(Box::pin(async move {
                 let Retreat { context, plan, .. } = &*retreat;
@@ -241,7 +259,10 @@ pub(super) async fn roll_back(context: &Arc<Context>, extent: Extent) {
 fn last_batches(context: &Context, plan: &Plan) -> HashMap<usize, usize> {
     let (state, mut last) = (context.journal.state(), HashMap::new());
     for node in plan.graph().node_weights() {
-        if state.node(&node.id).is_some_and(|node| node.changed() || node.undo.as_ref().is_some_and(|undo| !undo.temporary)) {
+        if state
+            .node(&node.id)
+            .is_some_and(|node| node.changed() || node.undo.as_ref().is_some_and(|undo| !undo.temporary))
+        {
             let batches = enclosing(plan, node.section).map(|section| &plan.sections()[section]);
             for (stage, batch) in batches.filter_map(|section| section.parent.zip(section.batch)) {
                 last.entry(stage).and_modify(|last: &mut usize| *last = batch.max(*last)).or_insert(batch);

@@ -4,11 +4,11 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use futures_util::{StreamExt, stream};
-use kflow_lang::Work;
 
 use super::context::{Context, Purpose, paused};
 use super::forward::go_forward;
 use super::rollback::roll_back;
+use super::schedule::host_of;
 use super::summary;
 use super::targets::COURTESY;
 use crate::error::Error;
@@ -32,7 +32,8 @@ pub(crate) async fn sit(context: Arc<Context>, recipe: &str, before: Option<RunS
         return Err(refusal);
     }
     announce(&context, recipe);
-    let Some(went_back) = context.options.control.stopping_now.run_until_cancelled(Box::pin(travel(&context))).await else {
+    let Some(went_back) = context.options.control.stopping_now.run_until_cancelled(Box::pin(travel(&context))).await
+    else {
         context.problem(recipe, paused("stopped at once; commands that had begun go on running on their hosts"));
         context.watches.stop_all().await;
         return Ok(conclude(&context, Verdict::Paused, None, begun).await);
@@ -46,7 +47,8 @@ pub(crate) async fn sit(context: Arc<Context>, recipe: &str, before: Option<RunS
     if let Some(before) = before.filter(|before| before.is_finished() && state == RunState::Abandoned) {
         state = before;
     }
-    let unsettled = context.journal.state().nodes.values().any(|node| node.lines.values().any(|line| line.end.is_none()));
+    let unsettled =
+        context.journal.state().nodes.values().any(|node| node.lines.values().any(|line| line.end.is_none()));
     if matches!(context.purpose, Purpose::Abandon | Purpose::Prune) || (state != RunState::Paused && !unsettled) {
         context.options.control.stopping_now.run_until_cancelled(release(&context)).await;
     }
@@ -58,10 +60,7 @@ pub(crate) async fn sit(context: Arc<Context>, recipe: &str, before: Option<RunS
 
 fn announce(context: &Context, recipe: &str) {
     let plan = context.plan();
-    let hosts = plan.graph().node_weights().filter_map(|node| match &node.work {
-        Work::Step(step) => Some(&step.host),
-        _ => None,
-    });
+    let hosts = plan.graph().node_indices().filter_map(|node| host_of(&plan, node));
     let steps = hosts.clone().count();
     context.emit(Event::RunStarted {
         run: context.run.clone(),
@@ -69,7 +68,7 @@ fn announce(context: &Context, recipe: &str) {
         dry_run: context.purpose.is_preview(),
         steps,
         finished: steps - summary::steps_not_done(context, &plan),
-        hosts: hosts.collect::<indexmap::IndexSet<_>>().into_iter().cloned().collect(),
+        hosts: hosts.collect::<indexmap::IndexSet<_>>().into_iter().map(String::from).collect(),
     });
 }
 
@@ -84,7 +83,9 @@ async fn travel(context: &Arc<Context>) -> bool {
         (_, None, mode) => {
             go_forward(context).await;
             match mode.unwrap_or(RollbackMode::Checkpoint) {
-                _ if !context.has_failed() || context.purpose.is_preview() || context.journal.check().is_err() => return false,
+                _ if !context.has_failed() || context.purpose.is_preview() || context.journal.check().is_err() => {
+                    return false;
+                }
                 RollbackMode::None => return false,
                 RollbackMode::Checkpoint => Extent::Checkpoint,
                 RollbackMode::All => Extent::All,
@@ -96,7 +97,10 @@ async fn travel(context: &Arc<Context>) -> bool {
 }
 
 /// Asks every host that the run has claimed, a few at a time.
-async fn on_claimed_hosts<T, F>(context: &Arc<Context>, ask: impl Fn(Arc<Session>) -> F) -> Vec<(String, Result<T, Failure>)>
+async fn on_claimed_hosts<T, F>(
+    context: &Arc<Context>,
+    ask: impl Fn(Arc<Session>) -> F,
+) -> Vec<(String, Result<T, Failure>)>
 where
     F: Future<Output = Result<T, Failure>>,
 {
@@ -104,7 +108,8 @@ where
     let ask = &ask;
     let asks = hosts.into_iter().map(|host| async move {
         let asked = async { ask(context.connect(&host, &host).await?).await };
-        let answer = tokio::time::timeout(COURTESY, asked).await.unwrap_or_else(|_| Err(Failure::new("no answer in time")));
+        let answer =
+            tokio::time::timeout(COURTESY, asked).await.unwrap_or_else(|_| Err(Failure::new("no answer in time")));
         (host, answer)
     });
     stream::iter(asks.collect::<Vec<_>>()).buffer_unordered(64).collect().await
@@ -114,7 +119,10 @@ where
 async fn refuse_if_superseded(context: &Arc<Context>) -> Result<(), Error> {
     for (host, newer) in on_claimed_hosts(context, |session| async move { session.newer_run().await }).await {
         if let Some(newer) = newer.ok().flatten() {
-            return Err(Error::Refused(format!("run {newer} has changed {host} since run {}; roll that one back first", context.run)));
+            return Err(Error::Refused(format!(
+                "run {newer} has changed {host} since run {}; roll that one back first",
+                context.run
+            )));
         }
     }
     Ok(())
@@ -133,10 +141,15 @@ async fn release(context: &Arc<Context>) {
         }
         if prunes { session.prune().await } else { Ok(()) }
     };
-    for (host, failure) in on_claimed_hosts(context, let_go).await.into_iter().filter_map(|(host, answer)| Some((host, answer.err()?))) {
+    for (host, failure) in
+        on_claimed_hosts(context, let_go).await.into_iter().filter_map(|(host, answer)| Some((host, answer.err()?)))
+    {
         match prunes {
             true => context.problem(&host, Failure::new(format!("the backups on {host} were not removed: {failure}"))),
-            false => context.warn(&host, format!("not released ({failure}); if it still exists, `kflow abandon {}` frees it", context.run)),
+            false => context.warn(
+                &host,
+                format!("not released ({failure}); if it still exists, `kflow abandon {}` frees it", context.run),
+            ),
         }
     }
 }

@@ -112,7 +112,8 @@ impl Walk {
             statements::expressions(statement).into_iter().any(|expr| eval.uses(expr).secrets)
                 || matches!(&statement.kind, Kind::Action(call) if call.arguments.iter().any(|(name, _)| name == "secret"))
         });
-        let batch = enclosing(plan, plan.graph()[node].section).find(|&section| plan.sections()[section].batch.is_some());
+        let batch =
+            enclosing(plan, plan.graph()[node].section).find(|&section| plan.sections()[section].batch.is_some());
         Box::new(Self {
             eval,
             body: step.body.clone(),
@@ -290,7 +291,8 @@ impl Walk {
         let context = self.context();
         let state = context.journal.state();
         let node = state.node(&self.eval.id);
-        let (pushed, changed) = node.map_or((false, false), |node| (node.stack.iter().any(|entry| entry.key == key), node.changed()));
+        let (pushed, changed) =
+            node.map_or((false, false), |node| (node.stack.iter().any(|entry| entry.key == key), node.changed()));
         drop(state);
         match pushed {
             false if changed => context.journal.record(Record::Pushed { node: self.id(), key: key.into(), undo }),

@@ -25,11 +25,16 @@ pub(super) fn judge(context: &Context, went_back: bool) -> (Verdict, RunState) {
     let (tally, state) = (context.tally(), context.journal.state());
     let paused = tally.problems.iter().any(|problem| problem.failure.kind == FailureKind::Paused);
     let left = tally.undos.iter().any(|undo| undo.failure.is_some() || !undo.left.is_empty());
-    let undo_paused = tally.undos.iter().flat_map(|undo| &undo.failure).any(|failure| failure.kind == FailureKind::Paused);
+    let undo_paused =
+        tally.undos.iter().flat_map(|undo| &undo.failure).any(|failure| failure.kind == FailureKind::Paused);
     let stopped = context.stopping().is_cancelled();
     let findings = state.nodes.values().flat_map(|node| &node.finished).flat_map(|finished| &finished.findings);
     let found_fault = findings.clone().any(|finding| finding.level == Level::Fail);
-    let disproved = tally.rehearsal.iter().flat_map(|row| [&row.rollback, &row.idempotent]).any(|proof| matches!(proof, Proof::Disproved(_)));
+    let disproved = tally
+        .rehearsal
+        .iter()
+        .flat_map(|row| [&row.rollback, &row.idempotent])
+        .any(|proof| matches!(proof, Proof::Disproved(_)));
     match context.purpose {
         _ if context.journal.check().is_err() => (Verdict::Paused, RunState::Paused),
         Purpose::Abandon | Purpose::Prune if failed => (Verdict::Failed, RunState::Abandoned),
@@ -39,12 +44,16 @@ pub(super) fn judge(context: &Context, went_back: bool) -> (Verdict, RunState) {
         _ if went_back && state.turned.is_some() && (stopped || undo_paused) => (Verdict::Paused, RunState::Paused),
         _ if went_back && left => (Verdict::Incomplete, RunState::Failed),
         // A run that was taken back only to a stage is meant to go on from there.
-        Purpose::RollBack if went_back && context.options.until.is_some() && state.has_changes() => (Verdict::Done, RunState::Paused),
+        Purpose::RollBack if went_back && context.options.until.is_some() && state.has_changes() => {
+            (Verdict::Done, RunState::Paused)
+        }
         Purpose::RollBack if went_back => (Verdict::Done, RunState::RolledBack),
         _ if went_back => (Verdict::Failed, RunState::RolledBack),
         _ if failed && state.has_changes() => (Verdict::Incomplete, RunState::Failed),
         _ if failed => (Verdict::Failed, RunState::Failed),
-        _ if paused || (stopped && (rest > 0 || !in_effect(context, &state).is_empty())) => (Verdict::Paused, RunState::Paused),
+        _ if paused || (stopped && (rest > 0 || !in_effect(context, &state).is_empty())) => {
+            (Verdict::Paused, RunState::Paused)
+        }
         _ if found_fault && state.has_changes() => (Verdict::Incomplete, RunState::Done),
         _ if found_fault || disproved => (Verdict::Failed, RunState::Done),
         _ => (Verdict::Done, RunState::Done),
@@ -53,7 +62,8 @@ pub(super) fn judge(context: &Context, went_back: bool) -> (Verdict, RunState) {
 
 fn in_effect(context: &Context, state: &crate::journal::state::State) -> Vec<String> {
     let plan = context.plan();
-    let temporary = plan.graph().node_weights().filter(|node| matches!(&node.work, Work::Step(step) if step.body.temporary));
+    let temporary =
+        plan.graph().node_weights().filter(|node| matches!(&node.work, Work::Step(step) if step.body.temporary));
     temporary.filter(|node| state.is_changed(&node.id)).map(|node| node.id.clone()).collect()
 }
 
@@ -74,7 +84,9 @@ pub(super) fn outcome(context: &Context, verdict: Verdict, run_state: &RunState,
     }
     let next = match run_state {
         _ if context.journal.files().is_none() => Vec::new(),
-        RunState::Paused | RunState::Failed => ways_on(&context.run, state.turned.is_some(), &tally.unapproved, &tally.undecided),
+        RunState::Paused | RunState::Failed => {
+            ways_on(&context.run, state.turned.is_some(), &tally.unapproved, &tally.undecided)
+        }
         RunState::RolledBack if state.has_changes() => vec![
             offer("go on from the checkpoint", &["resume", &context.run]),
             offer("undo the rest as well", &["rollback", &context.run]),
@@ -97,7 +109,11 @@ pub(super) fn outcome(context: &Context, verdict: Verdict, run_state: &RunState,
         watches: state.watches.values().cloned().collect(),
         rehearsal: tally.rehearsal,
         next,
-        cost: Cost { connections: wire.connections, round_trips: wire.round_trips, journal_syncs: context.journal.syncs() },
+        cost: Cost {
+            connections: wire.connections,
+            round_trips: wire.round_trips,
+            journal_syncs: context.journal.syncs(),
+        },
         duration_ms: took.as_millis() as u64,
     }
 }

@@ -113,17 +113,28 @@ impl Context {
     /// Claims all hosts of a rolling stage, so that two runs can't each take one member down.
     /// A host that does not answer is claimed at its first change.
     pub(super) async fn claim_all(self: &Arc<Self>, id: &str, hosts: &[String]) -> Result<(), Failure> {
-        let hosts: Vec<_> = hosts.iter().filter(|&host| !self.journal.state().claimed.contains_key(host)).cloned().collect();
+        let hosts: Vec<_> =
+            hosts.iter().filter(|&host| !self.journal.state().claimed.contains_key(host)).cloned().collect();
         let claim = async |host: String| {
             let Ok(Ok(session)) = tokio::time::timeout(COURTESY, self.connect(id, &host)).await else { return Ok(()) };
             self.claim(&host, &session).await
         };
-        let results: Vec<_> = stream::iter(hosts.into_iter().map(|host| claim(host))).buffer_unordered(32).collect().await;
-        results.into_iter().filter_map(Result::err).find(|failure| failure.kind == FailureKind::Held).map_or(Ok(()), Err)
+        let results: Vec<_> =
+            stream::iter(hosts.into_iter().map(|host| claim(host))).buffer_unordered(32).collect().await;
+        results
+            .into_iter()
+            .filter_map(Result::err)
+            .find(|failure| failure.kind == FailureKind::Held)
+            .map_or(Ok(()), Err)
     }
 
     /// On a host's first action, reads every path that its coming steps name, in one request.
-    pub(super) async fn look_ahead(self: &Arc<Self>, plan: &Plan, host: &str, session: &Session) -> Result<(), Failure> {
+    pub(super) async fn look_ahead(
+        self: &Arc<Self>,
+        plan: &Plan,
+        host: &str,
+        session: &Session,
+    ) -> Result<(), Failure> {
         let unread = self.targets.unread.get_or_init(|| Mutex::new(steps_by_host(plan)));
         let Some(steps) = locked(unread).remove(host) else { return Ok(()) };
         let coming = steps.iter().filter(|id| !self.journal.state().is_done(id)).take(LOOK_AHEAD);
@@ -133,7 +144,8 @@ impl Context {
 
     fn known_paths(self: &Arc<Self>, plan: &Plan, id: &str) -> Vec<Prefetch> {
         let Some(Work::Step(step)) = plan.node(id).map(|node| &plan.graph()[node].work) else { return Vec::new() };
-        let frame = Frame { env: step.env.clone(), host: Some(step.host.clone()), locals: Locals::new(), changed: false };
+        let frame =
+            Frame { env: step.env.clone(), host: Some(step.host.clone()), locals: Locals::new(), changed: false };
         let on_own_host = step.body.statements.iter().take_while(|statement| !matches!(statement.kind, Kind::Via(_)));
         let paths = on_own_host.filter_map(|statement| {
             let Kind::Action(call) = &statement.kind else { return None };
@@ -162,7 +174,8 @@ fn addresses(options: &Args) -> Vec<String> {
 
 /// Where a plan's steps go: addresses where planning knows them, else names.
 pub(crate) fn reach(plan: &Plan) -> BTreeSet<String> {
-    let hosts: BTreeSet<_> = plan.graph().node_indices().filter_map(|node| super::schedule::host_of(plan, node)).collect();
+    let hosts: BTreeSet<_> =
+        plan.graph().node_indices().filter_map(|node| super::schedule::host_of(plan, node)).collect();
     let places = hosts.into_iter().flat_map(|host| {
         let options = plan.hosts().contains_key(host).then(|| plan.connection(host, Bridge::detached()).ok()).flatten();
         let known = options.as_ref().map(addresses).filter(|addresses| !addresses.is_empty());

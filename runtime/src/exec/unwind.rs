@@ -9,10 +9,9 @@ use super::attempt::Ticket;
 use super::rollback::Lanes;
 use super::statements;
 use super::step::{Pass, Stop, Walk};
-use crate::action::Change;
+use crate::action::{Change, Op};
 use crate::event::{Event, UndoReport};
 use crate::failure::{Failure, FailureKind};
-use crate::host::Op;
 use crate::journal::record::{End, Nature, Record, Undo, Unwinding};
 use crate::journal::state::{NodeState, UNDO_PREFIX};
 use crate::secret::Sealed;
@@ -25,14 +24,17 @@ impl Walk {
         let context = self.context();
         context.emit(Event::UndoStarted { id: self.id(), host: self.host.clone() });
         let (undone, left) = (Vec::new(), Vec::new());
-        let mut report = UndoReport { id: self.id(), host: self.host.clone(), temporary: expires, undone, left, failure: None };
+        let mut report =
+            UndoReport { id: self.id(), host: self.host.clone(), temporary: expires, undone, left, failure: None };
         let ended = self.unwind(lanes, &mut report).await;
         let node = self.node_state();
         let barrier = node.barrier().filter(|_| node.changed() && !node.reverted);
         let how = match ended {
             Err(failure) => {
                 report.failure = Some(self.withhold_output(failure));
-                report.left.extend(node.stack.iter().rev().filter(|entry| !entry.popped).map(|entry| entry.undo.describe()));
+                report
+                    .left
+                    .extend(node.stack.iter().rev().filter(|entry| !entry.popped).map(|entry| entry.undo.describe()));
                 Unwinding::Stuck
             }
             Ok(()) => {
@@ -86,7 +88,9 @@ impl Walk {
                     }
                     lanes.done(change.lane.as_deref(), entry.record);
                 }
-                Undo::Block { index, host, locals } => report.undone.extend(self.undo_block(*index, host, locals).await?),
+                Undo::Block { index, host, locals } => {
+                    report.undone.extend(self.undo_block(*index, host, locals).await?)
+                }
                 Undo::Irreversible { .. } => {}
             }
             self.eval.context.journal.record(Record::Popped { node: self.id(), entry: entry.record });
@@ -111,7 +115,9 @@ impl Walk {
     /// Learns how an interrupted step's last change ended, and pushes the blocks that follow it.
     async fn catch_up(&mut self) -> Result<(), Failure> {
         let node = self.node_state();
-        for key in node.lines.iter().filter(|(_, line)| line.end.is_none() && !line.attempt.backward).map(|(key, _)| key) {
+        for key in
+            node.lines.iter().filter(|(_, line)| line.end.is_none() && !line.attempt.backward).map(|(key, _)| key)
+        {
             self.settled_line(key).await?;
         }
         if node.ended() || self.body.rollbacks.is_empty() && !self.body.declares_undo {
@@ -125,7 +131,9 @@ impl Walk {
         self.owed.clear();
         match replayed {
             // Any other failure is where the step itself would have ended.
-            Err(Stop::Failed(failure)) if matches!(failure.kind, FailureKind::Paused | FailureKind::NotStarted) => Err(failure),
+            Err(Stop::Failed(failure)) if matches!(failure.kind, FailureKind::Paused | FailureKind::NotStarted) => {
+                Err(failure)
+            }
             _ => Ok(()),
         }
     }
@@ -135,7 +143,9 @@ impl Walk {
         let (key, summary) = (format!("{}{name}", self.key_prefix), self.eval.context.secrets.redacted(op.describe()));
         match self.settled_line(&key).await? {
             Some(line) if line.applied() => return Ok(summary),
-            Some(line) if op.is_command() && matches!(line.end, Some(End::Lost)) && self.judge_lost(&key, &line).await? => {
+            Some(line)
+                if op.is_command() && matches!(line.end, Some(End::Lost)) && self.judge_lost(&key, &line).await? =>
+            {
                 return Ok(summary);
             }
             _ => {}
@@ -144,18 +154,35 @@ impl Walk {
         let nature = if op.is_command() { Nature::Command } else { Nature::Converges };
         let change = Change::new(summary.clone(), op);
         for send in 1.. {
-            let ticket = Ticket { key: &key, summary: summary.clone(), nature, last: true, bound: false, secret: false, lane: None };
+            let ticket = Ticket {
+                key: &key,
+                summary: summary.clone(),
+                nature,
+                last: true,
+                bound: false,
+                secret: false,
+                lane: None,
+            };
             match self.attempt(ticket, &change).await {
                 Err(failure) if failure.kind == FailureKind::Stale && send < MOST_SENDS => continue,
-                result => break drop(result?),
-            }
+                result => result?,
+            };
+            break;
         }
         Ok(summary)
     }
 
-    async fn undo_block(&mut self, index: usize, host: &str, locals: &BTreeMap<String, Sealed>) -> Result<Vec<String>, Failure> {
+    async fn undo_block(
+        &mut self,
+        index: usize,
+        host: &str,
+        locals: &BTreeMap<String, Sealed>,
+    ) -> Result<Vec<String>, Failure> {
         let body = self.body.clone();
-        let block = body.rollbacks.get(index).ok_or_else(|| Failure::new(format!("the step has no rollback block {} any more", index + 1)))?;
+        let block = body
+            .rollbacks
+            .get(index)
+            .ok_or_else(|| Failure::new(format!("the step has no rollback block {} any more", index + 1)))?;
         self.eval.frame.locals = self.open_locals(locals);
         self.hidden_locals.extend(locals.iter().filter(|(_, sealed)| sealed.is_hidden()).map(|(name, _)| name.clone()));
         let forgotten = self.eval.frame.locals.len() < locals.len();
@@ -172,36 +199,41 @@ impl Walk {
 
     /// A variable that can't be opened stays unbound, and fails the undo only if it is read.
     pub fn open_locals(&self, locals: &BTreeMap<String, Sealed>) -> Locals {
-        let open = |(name, sealed): (&String, _)| Some((name.clone(), Arc::new(self.eval.context.secrets.open(sealed).ok()?)));
+        let open =
+            |(name, sealed): (&String, _)| Some((name.clone(), Arc::new(self.eval.context.secrets.open(sealed).ok()?)));
         locals.iter().filter_map(open).collect()
     }
 
     /// Commands whose work stays because nothing says how to undo it.
     fn commands_without_undo(&self, node: &NodeState) -> Vec<String> {
-        let needs_none = statements::flatten(&self.body.statements).iter().any(|line| matches!(line.kind, Kind::RollbackNone));
+        let needs_none =
+            statements::flatten(&self.body.statements).iter().any(|line| matches!(line.kind, Kind::RollbackNone));
         if needs_none || node.reverted || node.barrier().is_some() {
             return Vec::new();
         }
         let has_block = node.stack.iter().any(|entry| matches!(entry.undo, Undo::Block { .. }));
         let has_undo = |record| node.stack.iter().any(|entry| entry.record == record);
-        let mut commands: Vec<_> = node.lines.values().filter(|line| line.is_forward_command() && line.touched()).collect();
+        let mut commands: Vec<_> =
+            node.lines.values().filter(|line| line.is_forward_command() && line.touched()).collect();
         commands.sort_by_key(|line| line.record);
-        let without_undo = commands.into_iter().filter(|line| !has_block && !has_undo(line.record)).filter_map(|line| {
-            let why = match line.end {
-                _ if !self.body.declares_undo => "the step declares no rollback",
-                Some(End::Applied(_)) => "the step ended before its rollback block",
-                Some(End::Lost) => "nobody saw it end, so the rollback block after it was not used",
-                _ => return None,
-            };
-            Some(format!("{}: {why}", line.attempt.summary))
-        });
+        let without_undo =
+            commands.into_iter().filter(|line| !has_block && !has_undo(line.record)).filter_map(|line| {
+                let why = match line.end {
+                    _ if !self.body.declares_undo => "the step declares no rollback",
+                    Some(End::Applied(_)) => "the step ended before its rollback block",
+                    Some(End::Lost) => "nobody saw it end, so the rollback block after it was not used",
+                    _ => return None,
+                };
+                Some(format!("{}: {why}", line.attempt.summary))
+            });
         without_undo.collect()
     }
 
     /// The step's waiting checks that can be tried without running the step. Only batches need them: a service that is
     /// not back yet must hold up the next batch's undo.
     fn health_checks(&self) -> Vec<(String, Check)> {
-        let statements = self.body.statements.iter().take_while(|line| self.batch.is_some() && !matches!(line.kind, Kind::Via(_)));
+        let statements =
+            self.body.statements.iter().take_while(|line| self.batch.is_some() && !matches!(line.kind, Kind::Via(_)));
         let checks = statements.filter_map(|statement| match &statement.kind {
             Kind::Check(check) if check.within.is_some() => Some(check),
             _ => None,
@@ -210,13 +242,18 @@ impl Walk {
             let uses = self.eval.uses(&check.condition);
             !uses.locals && !uses.changed
         });
-        let keyed = |check: &Check| (format!("held/{:08x}", crc32fast::hash(self.eval.source(check.condition.span).as_bytes())), check.clone());
+        let keyed = |check: &Check| {
+            (format!("held/{:08x}", crc32fast::hash(self.eval.source(check.condition.span).as_bytes())), check.clone())
+        };
         standalone.filter(|_| !self.body.temporary).map(keyed).collect()
     }
 
     /// Before the step's first change, notes which checks hold. `version == new` does not, and is not asked after an undo.
     pub async fn sample_health(&mut self) -> Result<(), Failure> {
-        if self.batch.is_none() || self.eval.target != self.host || self.eval.context.journal.state().is_changed(&self.eval.id) {
+        if self.batch.is_none()
+            || self.eval.target != self.host
+            || self.eval.context.journal.state().is_changed(&self.eval.id)
+        {
             return Ok(());
         }
         for (key, check) in self.health_checks() {

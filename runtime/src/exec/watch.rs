@@ -99,7 +99,8 @@ impl Watches {
     fn gauges(&self, plan: &Plan, section: usize) -> Vec<Arc<Gauge>> {
         let depth = if plan.sections()[section].batch.is_some() { usize::MAX } else { 1 };
         let running = locked(&self.running);
-        let around = enclosing(plan, Some(section)).take(depth).filter_map(|section| running.get(&plan.sections()[section].id));
+        let around =
+            enclosing(plan, Some(section)).take(depth).filter_map(|section| running.get(&plan.sections()[section].id));
         around.flat_map(|running| running.gauges.iter().cloned()).collect()
     }
 
@@ -109,8 +110,14 @@ impl Watches {
         gauges.iter().for_each(|gauge| gauge.sample_now.notify_one());
         for gauge in gauges {
             let mut latest = gauge.latest.subscribe();
-            let settled = async { latest.wait_for(|latest| latest.tripped || latest.passed >= Some(since)).await.is_ok_and(|latest| !latest.tripped) };
-            let settled = context.waiting(&plan.sections()[section].id, || format!("the watch {}", gauge.name), settled);
+            let settled = async {
+                latest
+                    .wait_for(|latest| latest.tripped || latest.passed >= Some(since))
+                    .await
+                    .is_ok_and(|latest| !latest.tripped)
+            };
+            let settled =
+                context.waiting(&plan.sections()[section].id, || format!("the watch {}", gauge.name), settled);
             if context.halt.run_until_cancelled(settled).await != Some(true) {
                 return false;
             }
@@ -125,8 +132,11 @@ impl Watches {
         for gauge in gauges {
             let mut latest = gauge.latest.subscribe();
             let passed = async { latest.wait_for(|latest| latest.passed >= Some(since)).await.is_ok() };
-            let passed = timeout(RECOVERY.saturating_sub(since.elapsed()), context.stopping().run_until_cancelled(passed));
-            if context.waiting(&plan.sections()[section].id, || format!("the watch {}", gauge.name), passed).await != Ok(Some(true)) {
+            let passed =
+                timeout(RECOVERY.saturating_sub(since.elapsed()), context.stopping().run_until_cancelled(passed));
+            if context.waiting(&plan.sections()[section].id, || format!("the watch {}", gauge.name), passed).await
+                != Ok(Some(true))
+            {
                 let why = format!("the watch {} did not pass again after a batch was undone", gauge.name);
                 return Err(Failure::new(why).with_hint(format!("its last failure: {}", gauge.latest.borrow().failure)));
             }
@@ -151,11 +161,23 @@ impl Sampler {
         let tolerate = eval.count(check.tolerate.as_ref()).await?.unwrap_or(0);
         (eval.watching, eval.timeout) = (true, every.max(SAMPLE_TIMEOUT));
         let (id, host) = (eval.id.clone(), eval.target.clone());
-        let gauge = Arc::new(Gauge { name: format!("{id} on {host}"), sample_now: Notify::new(), latest: watch::Sender::default() });
+        let gauge = Arc::new(Gauge {
+            name: format!("{id} on {host}"),
+            sample_now: Notify::new(),
+            latest: watch::Sender::default(),
+        });
         // Failures add up over a run's sittings, so that a resume can't clear them.
         let earlier = eval.context.journal.state().watches.get(&(id.clone(), host.clone())).cloned();
         let report = earlier.unwrap_or(WatchReport { id, host, ..WatchReport::default() });
-        Ok(Self { eval, check: check.clone(), every, tolerate, gauge, has_passed: report.samples > report.failures, report })
+        Ok(Self {
+            eval,
+            check: check.clone(),
+            every,
+            tolerate,
+            gauge,
+            has_passed: report.samples > report.failures,
+            report,
+        })
     }
 
     async fn run(mut self, stop: CancellationToken) {
@@ -207,13 +229,18 @@ impl Sampler {
         context.emit(Event::WatchFailed { id, host, reason: failure.message.clone() });
         let trips = self.report.failures > self.tolerate && !context.watches.lenient.load(Ordering::Relaxed);
         if trips && !self.gauge.latest.borrow().tripped {
-            let message = format!("failed samples: {}, tolerated: {}; the last: {failure}", self.report.failures, self.tolerate);
+            let message =
+                format!("failed samples: {}, tolerated: {}; the last: {failure}", self.report.failures, self.tolerate);
             let hint = (!self.has_passed).then(|| {
-                "a watch must pass before its stage starts; install or repair what it watches in an earlier stage".into()
+                "a watch must pass before its stage starts; install or repair what it watches in an earlier stage"
+                    .into()
             });
             let tripped = Failure { kind: FailureKind::Other, message, hint, ..failure.clone() };
-            context.problem(&format!("{}@{}", self.report.id, self.report.host), self.eval.at(self.check.span, tripped));
+            context
+                .problem(&format!("{}@{}", self.report.id, self.report.host), self.eval.at(self.check.span, tripped));
         }
-        self.gauge.latest.send_modify(|latest| (latest.failure, latest.tripped) = (failure.message, latest.tripped || trips));
+        self.gauge
+            .latest
+            .send_modify(|latest| (latest.failure, latest.tripped) = (failure.message, latest.tripped || trips));
     }
 }

@@ -76,7 +76,8 @@ impl Lines {
     fn header(&mut self) -> Result<Option<Header>, Error> {
         let Some(line) = self.next_line()? else { return Ok(None) };
         // The version is read first, because a newer format may check its lines in another way.
-        let format = serde_json::from_slice::<serde_json::Value>(&line).ok().and_then(|json| json["r"]["format"].as_u64());
+        let format =
+            serde_json::from_slice::<serde_json::Value>(&line).ok().and_then(|json| json["r"]["format"].as_u64());
         if let Some(format) = format.filter(|&format| format > FORMAT.into()) {
             let why = format!("it has format {format}, and this kflow reads up to {FORMAT}; use a newer kflow");
             return Err(Error::unreadable(&self.path, why));

@@ -34,34 +34,77 @@ pub(crate) struct Header {
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Record {
     /// A process took up the run, with the sources in `sources-REVISION.json`.
-    Sitting { epoch: u64, revision: u64 },
+    Sitting {
+        epoch: u64,
+        revision: u64,
+    },
     /// The run is about to take hold of a host.
-    Claimed { host: String, identity: Identity },
+    Claimed {
+        host: String,
+        identity: Identity,
+    },
     /// A local file was used as a `source:`.
-    Sourced { path: String, sha256: String },
+    Sourced {
+        path: String,
+        sha256: String,
+    },
     /// `rolling by:` settled the order of a stage's hosts.
-    Ordered { stage: String, hosts: Vec<String> },
+    Ordered {
+        stage: String,
+        hosts: Vec<String>,
+    },
     /// What a guard, `let` or branch gave, for resume to replay.
-    Saved { node: String, key: String, value: Sealed },
+    Saved {
+        node: String,
+        key: String,
+        value: Sealed,
+    },
     Intent(Box<Intent>),
-    Ended { node: String, key: String, end: End },
-    Pushed { node: String, key: String, undo: Undo },
-    Armed { node: String, switch: Switch },
-    Disarmed { node: String, reverted: bool },
+    Ended {
+        node: String,
+        key: String,
+        end: End,
+    },
+    Pushed {
+        node: String,
+        key: String,
+        undo: Undo,
+    },
+    Armed {
+        node: String,
+        switch: Switch,
+    },
+    Disarmed {
+        node: String,
+        reverted: bool,
+    },
     Finished(Box<Finished>),
     /// A stage's or batch's start or end was passed.
-    Passed { node: String },
+    Passed {
+        node: String,
+    },
     /// From here the run goes backward.
-    Turned { extent: Extent },
+    Turned {
+        extent: Extent,
+    },
     /// One entry of an undo stack is done. Entries are known by the number of the record that pushed them.
-    Popped { node: String, entry: u64 },
-    Unwound { node: String, how: Unwinding, report: Option<Box<UndoReport>> },
+    Popped {
+        node: String,
+        entry: u64,
+    },
+    Unwound {
+        node: String,
+        how: Unwinding,
+        report: Option<Box<UndoReport>>,
+    },
     /// The rollback has gone as far as it may, and the run could go forward again.
     Returned,
     Sampled(WatchReport),
     Concluded(Box<Outcome>),
     /// Kept small and last, so that listing runs reads only each journal's end.
-    Closed { state: RunState },
+    Closed {
+        state: RunState,
+    },
 }
 
 /// A change that is about to be attempted.
@@ -122,8 +165,14 @@ pub(crate) enum End {
 pub(crate) enum Undo {
     Change(Box<UndoChange>),
     /// The step's rollback block of that number, with the variables that it could see.
-    Block { index: usize, host: String, locals: BTreeMap<String, Sealed> },
-    Irreversible { why: String },
+    Block {
+        index: usize,
+        host: String,
+        locals: BTreeMap<String, Sealed>,
+    },
+    Irreversible {
+        why: String,
+    },
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -84,7 +84,9 @@ impl Line {
 impl NodeState {
     /// Something that this step did may still be on a host.
     pub fn changed(&self) -> bool {
-        self.switch.is_some() || self.reverted || self.lines.values().any(|line| !line.attempt.backward && line.touched())
+        self.switch.is_some()
+            || self.reverted
+            || self.lines.values().any(|line| !line.attempt.backward && line.touched())
     }
 
     /// The entry past which the stack does not unwind.

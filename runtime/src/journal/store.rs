@@ -137,7 +137,13 @@ impl SavedRun {
         let history = reached.map(|(id, node)| StepHistory {
             id: id.clone(),
             report: node.finished.as_ref().map(|finished| finished.report.clone()),
-            undo_stack: node.stack.iter().rev().filter(|entry| !entry.popped).map(|entry| entry.undo.describe()).collect(),
+            undo_stack: node
+                .stack
+                .iter()
+                .rev()
+                .filter(|entry| !entry.popped)
+                .map(|entry| entry.undo.describe())
+                .collect(),
             undo: node.undo.as_deref().cloned(),
         });
         history.collect()

@@ -13,7 +13,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use aho_corasick::{AhoCorasick, MatchKind};
 
 pub(crate) use fingerprint::Fingerprint;
-pub(crate) use seal::{Forgotten, Sealed, fits};
+pub(crate) use seal::{Sealed, fits};
 
 use crate::event::{Event, Finding, StepReport, UndoReport};
 use crate::failure::Failure;
@@ -108,9 +108,10 @@ impl Secrets {
     }
 
     pub fn clean_step(&self, report: &mut StepReport) {
-        let changes = report.changes.iter_mut().flat_map(|change| {
-            [&mut change.summary].into_iter().chain(&mut change.diff).chain(&mut change.output)
-        });
+        let changes = report
+            .changes
+            .iter_mut()
+            .flat_map(|change| [&mut change.summary].into_iter().chain(&mut change.diff).chain(&mut change.output));
         self.redact_all(changes.chain(&mut report.reason).chain(&mut report.probes));
         report.failure.iter_mut().for_each(|failure| self.clean_failure(failure));
     }

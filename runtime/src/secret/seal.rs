@@ -77,7 +77,8 @@ impl Secrets {
     /// Opens a value with a mark in the place of each secret that is not known.
     pub fn open_partly<T: DeserializeOwned>(&self, sealed: &Sealed) -> Result<T, Forgotten> {
         let known = self.known();
-        let mut open = |text: String| fill(&text, |name| Some(known.by_name.get(name).map_or(REDACTED, String::as_str)));
+        let mut open =
+            |text: String| fill(&text, |name| Some(known.by_name.get(name).map_or(REDACTED, String::as_str)));
         Ok(serde_json::from_value(map_strings(serde_json::from_str(&sealed.0)?, &mut open).ok_or(Forgotten::Secret)?)?)
     }
 
@@ -93,7 +94,7 @@ impl Secrets {
                 done = found.end();
             }
         }
-        sealed + &escape(&text[done..])
+        sealed + escape(&text[done..]).as_str()
     }
 
     pub fn open_text(&self, sealed: &str) -> Option<String> {
