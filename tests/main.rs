@@ -18,3 +18,7 @@ mod secrets;
 mod steps;
 mod undo;
 mod embedding;
+mod ssh_config;
+mod ssh_link;
+mod ssh_login;
+mod ssh_trust;

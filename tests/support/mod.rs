@@ -4,6 +4,7 @@
 
 mod accounts;
 mod fleet;
+pub mod client;
 mod proxy;
 mod sandbox;
 mod shells;

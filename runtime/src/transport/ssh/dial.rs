@@ -4,7 +4,6 @@ use std::io;
 use std::net::SocketAddr;
 use std::pin::Pin;
 use std::process::Stdio;
-use std::sync::{Arc, Mutex};
 use std::task::{Context, Poll};
 use std::time::Duration;
 
@@ -12,6 +11,7 @@ use russh::ChannelOpenFailure;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, ReadBuf};
 use tokio::net::{TcpSocket, TcpStream};
 use tokio::process::{Child, Command};
+use tokio::task::JoinHandle;
 use tokio::time::timeout;
 
 use super::SshSettings;
@@ -19,6 +19,7 @@ use super::handshake::{Fault, printable};
 use super::link::Link;
 
 const DEFAULT_TCP_TIMEOUT: Duration = Duration::from_secs(10);
+const LAST_WORDS_PATIENCE: Duration = Duration::from_secs(1);
 /// More than a handshake takes.
 const EAGER_READS: u8 = 24;
 
@@ -99,7 +100,8 @@ pub(super) async fn tunnel(jump: &Link, settings: &SshSettings) -> Result<Box<dy
 /// A running ProxyCommand, which is killed when this is dropped.
 pub(super) struct ProxyProcess {
     _child: Child,
-    last_words: Arc<Mutex<String>>,
+    /// The end of its stderr.
+    last_words: JoinHandle<Vec<u8>>,
 }
 
 impl ProxyProcess {
@@ -111,25 +113,22 @@ impl ProxyProcess {
         let mut child = child.map_err(|error| Fault::Unreachable(format!("can't start the ProxyCommand: {error}")))?;
         let stream = tokio::io::join(child.stdout.take().expect("piped"), child.stdin.take().expect("piped"));
         let mut stderr = child.stderr.take().expect("piped");
-        let last_words = Arc::<Mutex<String>>::default();
-        let words = last_words.clone();
-        tokio::spawn(async move {
-            let mut buffer = [0; 1024];
-            while let Ok(length @ 1..) = stderr.read(&mut buffer).await {
-                let mut words = words.lock().unwrap();
-                let excess = words.floor_char_boundary(words.len().saturating_sub(200));
-                words.drain(..excess);
-                words.push_str(&String::from_utf8_lossy(&buffer[..length]));
+        let last_words = tokio::spawn(async move {
+            let mut words = Vec::new();
+            while let Ok(1..) = stderr.read_buf(&mut words).await {
+                words.drain(..words.len().saturating_sub(300));
             }
+            words
         });
         Ok((Self { _child: child, last_words }, Box::new(stream)))
     }
 
-    pub fn explain(&self, fault: Fault) -> Fault {
-        match (fault, printable(&self.last_words.lock().unwrap())) {
-            (Fault::Dropped(_), words) if words.is_empty() => Fault::Dropped("the ProxyCommand ended".into()),
-            (Fault::Dropped(_), words) => Fault::Dropped(format!("the ProxyCommand ended: {words}")),
-            (fault, _) => fault,
-        }
+    pub async fn explain(mut self, fault: Fault) -> Fault {
+        let Fault::Dropped(why) = fault else { return fault };
+        let words = timeout(LAST_WORDS_PATIENCE, &mut self.last_words).await.ok().and_then(Result::ok);
+        Fault::Dropped(match printable(&String::from_utf8_lossy(&words.unwrap_or_default())) {
+            words if words.is_empty() => format!("{why} (through the ProxyCommand)"),
+            words => format!("the ProxyCommand ended: {words}"),
+        })
     }
 }

@@ -186,20 +186,24 @@ impl Ssh {
             (None, _) => (None, dial::socket(settings).await?),
         };
         let heard = Arc::<Mutex<Heard>>::default();
-        let explain = |fault| {
-            let fault = if let Some(proxy) = &proxy { proxy.explain(fault) } else { fault };
-            heard.lock().unwrap().explain(fault)
-        };
-        let exchange = handshake::exchange_keys(stream, settings, *purpose, expected.clone(), heard.clone());
-        let mut handle = timeout(patience, exchange).await.map_err(silent)?.map_err(explain)?;
-        let login = Login::new(&mut handle, settings, self.questions.as_ref(), *password, patience);
-        if let Err(fault) = login.run(&self.keyring).await {
-            if handle.is_closed() {
-                // Its last words are recorded as it ends.
-                let _ = timeout(patience, handle).await;
+        let handshake = async {
+            let exchange = handshake::exchange_keys(stream, settings, *purpose, expected.clone(), heard.clone());
+            let mut handle = timeout(patience, exchange).await.map_err(silent)??;
+            let login = Login::new(&mut handle, settings, self.questions.as_ref(), *password, patience);
+            let result = login.run(&self.keyring).await;
+            if result.is_err() && handle.is_closed() {
+                // The server's last words are recorded as the connection ends.
+                let _ = timeout(patience, &mut handle).await;
             }
-            return Err(explain(fault));
-        }
+            result.map(|()| handle)
+        };
+        let handle = match handshake.await {
+            Ok(handle) => handle,
+            Err(fault) => {
+                let fault = if let Some(proxy) = proxy { proxy.explain(fault).await } else { fault };
+                return Err(heard.lock().unwrap().explain(fault));
+            }
+        };
         let host_key = heard.lock().unwrap().fingerprint.clone();
         let identity = Identity {
             address: settings.host_name.clone(),

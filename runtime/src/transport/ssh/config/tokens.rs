@@ -78,7 +78,7 @@ impl Tokens<'_> {
             'h' => self.host_name.clone(),
             'i' => rustix::process::getuid().as_raw().to_string(),
             'j' => self.jump.into(),
-            'k' => self.key_alias.unwrap_or(self.original).into(),
+            'k' => self.key_alias.map_or_else(|| self.original.into(), str::to_lowercase),
             'L' => machine().split('.').next()?.into(),
             'l' => machine(),
             'n' => self.original.into(),
