@@ -1,0 +1,72 @@
+"""From 100 to 5,000 hosts."""
+
+import json
+import subprocess
+import time
+
+import workload
+from lab import SILENT_PORT, Lab, Sample
+from tables import heading, memory_ratio, peak, row, seconds, time_ratio
+from workload import FULL, SMALL
+
+ROUTES = {"direct": "", "through one jump host": "Host h*\n ProxyJump 127.0.0.1\n"}
+
+
+def run(lab: Lab, rounds: int) -> None:
+    heading("Scale", "command", "100 hosts", "1,000 hosts", "growth in time", "growth in memory", "5,000 hosts")
+    plan(lab, rounds)
+    for route, config in ROUTES.items():
+        converge(lab, route, config)
+    fleet = lab.fleet(1000)
+    dry_run = lab.time([*workload.kflow(lab, fleet), "--dry-run"])
+    row("dry run, 40 steps", "", cell([dry_run]), "", "", "")
+    hung_host(lab)
+
+
+def cell(samples: list[Sample]) -> str:
+    return f"{seconds(samples)}, {peak(samples)}"
+
+
+def growth(few: list[Sample], many: list[Sample]) -> list[str]:
+    return [cell(few), cell(many), time_ratio(many, few), memory_ratio(many, few)]
+
+
+def plan(lab: Lab, rounds: int) -> None:
+    for command in (["check"], ["graph", "--format=json"], ["graph", "--format=text"]):
+        samples: dict[int, list[Sample]] = {100: [], 1000: [], 5000: []}
+        for _ in range(rounds):
+            for count, taken in samples.items():
+                fleet = lab.fleet(count)
+                taken.append(lab.time(lab.kflow(fleet, *command, FULL, *workload.inputs(lab, fleet))))
+        row(f"`{' '.join(command)}`, 40 steps", *growth(samples[100], samples[1000]), cell(samples[5000]))
+
+
+def converge(lab: Lab, route: str, config: str) -> None:
+    samples = []
+    for count in (100, 1000):
+        fleet = lab.fleet(count, config=config)
+        samples.append([lab.time(workload.kflow(lab, fleet, SMALL))])
+        workload.check_files("kflow", fleet, SMALL)
+    row(f"first run, 4 steps, {route}", *growth(*samples), "")
+
+
+def hung_host(lab: Lab) -> None:
+    """h1 accepts the connection and never speaks. The other 99 should be done long before it times out."""
+    heading("A hung host among 100", "h1", "the other 99 are done after")
+    for state, config in {"answers": "", "hangs": f"Host h1\n Port {SILENT_PORT}\n"}.items():
+        fleet = lab.fleet(100, config=config)
+        waiting = {f"once@{name}" for name in fleet.names[1:]}
+        start = time.perf_counter()
+        with subprocess.Popen([*workload.kflow(lab, fleet, SMALL), "--json"], env=lab.env, stdout=subprocess.PIPE) as kflow:
+            for event in map(json.loads, kflow.stdout or []):
+                if event["event"] == "step_finished" and event["status"] == "changed":
+                    waiting.discard(event["id"])
+                if not waiting:
+                    break
+            elapsed = time.perf_counter() - start
+            kflow.kill()
+        if waiting:
+            raise SystemExit(f"{len(waiting)} hosts did not finish while h1 {state}")
+        row(state, f"{elapsed:.2f} s")
+        # Its sessions are still ending, and the next fleet takes over their folders.
+        time.sleep(2)
