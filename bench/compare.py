@@ -44,7 +44,9 @@ def race(lab: Lab, title: str, tools: Tools, rounds: int) -> None:
                     samples[name].append(lab.time(command(lab, fleet)))
                     workload.check_files(name, fleet)
         for name in tools:
-            times = [cell for run in (first, again) for cell in (seconds(run[name]), time_ratio(run[name], run["script"]))]
+            times = [
+                cell for run in (first, again) for cell in (seconds(run[name]), time_ratio(run[name], run["script"]))
+            ]
             row(setting, name, *times, peak(first[name] + again[name]))
 
 

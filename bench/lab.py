@@ -108,7 +108,13 @@ class Lab:
             timed: Command = ["/usr/bin/time", "-qf", "%M %U %S", "-o", usage, *command]
             start = time.perf_counter()
             ended = subprocess.run(
-                timed, cwd=self.folder, env=self.env, stdin=subprocess.DEVNULL, stdout=stdout, stderr=stderr, check=False
+                timed,
+                cwd=self.folder,
+                env=self.env,
+                stdin=subprocess.DEVNULL,
+                stdout=stdout,
+                stderr=stderr,
+                check=False,
             )
             seconds = time.perf_counter() - start
         text = output.read_text(errors="replace")

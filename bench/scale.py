@@ -57,7 +57,9 @@ def hung_host(lab: Lab) -> None:
         fleet = lab.fleet(100, config=config)
         waiting = {f"once@{name}" for name in fleet.names[1:]}
         start = time.perf_counter()
-        with subprocess.Popen([*workload.kflow(lab, fleet, SMALL), "--json"], env=lab.env, stdout=subprocess.PIPE) as kflow:
+        with subprocess.Popen(
+            [*workload.kflow(lab, fleet, SMALL), "--json"], env=lab.env, stdout=subprocess.PIPE
+        ) as kflow:
             for event in map(json.loads, kflow.stdout or []):
                 if event["event"] == "step_finished" and event["status"] == "changed":
                     waiting.discard(event["id"])

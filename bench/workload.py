@@ -40,7 +40,10 @@ def check_files(tool: str, fleet: Fleet, recipe: Path = FULL) -> None:
         expected |= {path: ("-rw-r--r--", text) for path, text in texts.items()}
         here = fleet.root / name
         found = {
-            str(path.relative_to(here)): (stat.filemode(path.lstat().st_mode), path.read_text() if path.is_file() else "")
+            str(path.relative_to(here)): (
+                stat.filemode(path.lstat().st_mode),
+                path.read_text() if path.is_file() else "",
+            )
             for path in here.rglob("*")
         }
         if found != expected:
