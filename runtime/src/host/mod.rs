@@ -23,9 +23,9 @@ mod wire;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub use apply::Attempt;
-pub use deadman::{Armed, Deadman};
+pub use deadman::Deadman;
 pub(crate) use entry::{Access, Account, Entry, Kind, Status, sha256};
-pub use pool::{Hosts, WireCounts};
+pub use pool::Hosts;
 pub use probe::ProbeOptions;
 pub(crate) use program::without_comments;
 pub use records::Settled;
