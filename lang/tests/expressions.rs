@@ -300,7 +300,7 @@ fn operator_chain() -> impl Strategy<Value = String> {
         let rest = prop::collection::vec((prop::sample::select(operators), operand.clone()), 0..4);
         (operand, rest).prop_map(|(first, rest)| rest.iter().fold(first, |all, (operator, next)| format!("{all} {operator} {next}"))).boxed()
     };
-    let sum = chain((-2..5).prop_map(|number| number.to_string()).boxed(), &["+", "-", "*", "/", "%", "**", "<<", ">>", "??"]);
+    let sum = chain((-2..5i32).prop_map(|number| number.to_string()).boxed(), &["+", "-", "*", "/", "%", "**", "<<", ">>", "??"]);
     let comparison = (sum.clone(), prop::sample::select(&["==", "!=", "<", ">=", "in 0 .."][..]), sum.clone());
     let comparison = comparison.prop_map(|(left, operator, right)| format!("{left} {operator} {right}"));
     prop_oneof![chain(sum, &["&", "|", "^"]), chain(comparison.boxed(), &["&&", "||", "&", "|", "^"])]
