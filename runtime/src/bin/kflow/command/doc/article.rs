@@ -1,0 +1,149 @@
+//! One entry of the reference, as text for a terminal and as Markdown for the manual.
+
+use kflow::lang::{FunctionDoc, Param};
+use kflow::render::terminal::{Palette, Tone, indent};
+use kflow::{Recipe, Signature};
+
+use crate::screen::table::{plain, table};
+
+#[derive(Clone, Default)]
+pub struct Article {
+    pub name: String,
+    /// How it is written in a recipe.
+    pub usage: Option<String>,
+    pub doc: String,
+    pub params: Vec<Param>,
+    /// Functions are short, and share one table.
+    pub is_function: bool,
+    pub parts: Vec<Article>,
+}
+
+impl Article {
+    pub fn chapter(title: &str, doc: &str, parts: Vec<Self>) -> Self {
+        Self { name: title.to_owned(), doc: doc.to_owned(), parts, ..Self::default() }
+    }
+
+    pub fn action(signature: &Signature) -> Self {
+        let choices =
+            signature.alternatives.iter().map(|names| format!(" Give exactly one of `{}`.", names.join("`, `")));
+        Self {
+            name: signature.name.clone(),
+            usage: Some(signature.usage()),
+            doc: signature.doc.clone() + &choices.collect::<String>(),
+            params: signature.params.clone(),
+            ..Self::default()
+        }
+    }
+
+    pub fn function(prefix: &str, function: &FunctionDoc) -> Self {
+        let name = format!("{prefix}{}", function.name);
+        let usage = Some(format!("{name}({})", function.params.join(", ")));
+        Self { name, usage, doc: function.doc.clone(), is_function: true, ..Self::default() }
+    }
+
+    fn task(prefix: &str, task: &Signature) -> Self {
+        let name = format!("{prefix}{}", task.name);
+        let required =
+            task.params.iter().filter(|param| param.required).map(|param| format!("{}: {}", param.name, param.kind));
+        let optional = task.params.iter().any(|param| !param.required).then(|| "...".to_owned());
+        let usage = Some(format!("call {name}({})", required.chain(optional).collect::<Vec<_>>().join(", ")));
+        Self { name, usage, doc: task.doc.clone(), params: task.params.clone(), ..Self::default() }
+    }
+
+    /// A recipe or a module. Its tasks and functions are named with `prefix`.
+    pub fn file(name: &str, recipe: &Recipe, prefix: &str) -> Self {
+        let tasks = recipe.tasks().iter().map(|task| Self::task(prefix, task)).collect::<Vec<_>>();
+        let functions = recipe.functions().iter().map(|function| Self::function(prefix, function)).collect();
+        let groups = recipe
+            .groups()
+            .iter()
+            .map(|group| format!("\n\nThe inventory's group `{}`: {}", group.name, group.doc))
+            .collect::<String>();
+        Self {
+            name: name.to_owned(),
+            doc: recipe.doc().trim_end().to_owned() + &groups,
+            params: recipe.params().to_vec(),
+            parts: [tasks, functions].concat(),
+            ..Self::default()
+        }
+    }
+
+    pub fn first_sentence(&self) -> String {
+        let text = one_line(self.doc.split("\n\n").next().unwrap_or_default());
+        text.split_inclusive(". ").next().unwrap_or_default().trim_end().to_owned()
+    }
+
+    /// It begins with an empty line.
+    pub fn text(&self, palette: Palette) -> Vec<String> {
+        let mut lines = vec![String::new(), palette.paint(Tone::Strong, self.usage.as_ref().unwrap_or(&self.name))];
+        lines.extend(indent(table(palette, &[], [vec![plain(&self.doc)]])));
+        if !self.params.is_empty() {
+            let row = |param: &Param| {
+                vec![
+                    (Tone::Note, param.name.clone()),
+                    (Tone::Faint, param.kind.to_string()),
+                    plain(default(param, "")),
+                    plain(meaning(param, "")),
+                ]
+            };
+            lines.push(String::new());
+            lines.extend(indent(table(palette, &[], self.params.iter().map(row))));
+        }
+        lines.extend(self.parts.iter().flat_map(|part| part.text(palette)));
+        lines
+    }
+
+    /// It begins with an empty line.
+    pub fn markdown(&self, level: usize) -> Vec<String> {
+        let mut blocks = vec![format!("{} {}", "#".repeat(level), self.name)];
+        blocks.extend(self.usage.iter().map(|usage| format!("`{usage}`")));
+        blocks.extend(self.doc.split("\n\n").filter(|paragraph| !paragraph.is_empty()).map(paragraph));
+        let row = |param: &Param| {
+            [format!("`{}`", param.name), param.kind.to_string(), default(param, "`"), meaning(param, "`")]
+        };
+        blocks.extend(markdown_table(["name", "type", "default", "meaning"], self.params.iter().map(row)));
+        let (functions, others): (Vec<&Self>, Vec<&Self>) = self.parts.iter().partition(|part| part.is_function);
+        let row = |function: &&Self| {
+            [format!("`{}`", function.usage.as_ref().unwrap_or(&function.name)), function.doc.clone()]
+        };
+        blocks.extend(markdown_table(["function", "gives"], functions.iter().map(row)));
+        let own = blocks.into_iter().flat_map(|block| [String::new(), block]);
+        own.chain(others.into_iter().flat_map(|part| part.markdown(level + 1))).collect()
+    }
+}
+
+fn one_line(text: &str) -> String {
+    text.split_whitespace().collect::<Vec<_>>().join(" ")
+}
+
+/// An indented paragraph of a comment is an example.
+fn paragraph(text: &str) -> String {
+    if text.starts_with("  ") { format!("```text\n{text}\n```") } else { text.to_owned() }
+}
+
+/// `quote` goes around code.
+fn default(param: &Param, quote: &str) -> String {
+    match &param.default {
+        Some(default) => format!("{quote}{}{quote}", one_line(default)),
+        None if param.required => "required".to_owned(),
+        None => String::new(),
+    }
+}
+
+fn meaning(param: &Param, quote: &str) -> String {
+    let choices: Vec<String> = param.one_of.iter().map(|choice| format!("{quote}{choice}{quote}")).collect();
+    let sentences = [
+        Some(one_line(&param.doc).trim_end_matches('.').to_owned()).filter(|doc| !doc.is_empty()),
+        (!choices.is_empty()).then(|| format!("One of {}", choices.join(", "))),
+        param.example.as_ref().map(|example| format!("Example: {quote}{}{quote}", one_line(example))),
+    ];
+    sentences.into_iter().flatten().collect::<Vec<_>>().join(". ")
+}
+
+fn markdown_table<const N: usize>(headings: [&str; N], rows: impl Iterator<Item = [String; N]>) -> Option<String> {
+    let line =
+        |cells: [String; N]| format!("| {} |", cells.map(|cell| one_line(&cell).replace('|', "\\|")).join(" | "));
+    let rows: Vec<String> = rows.map(line).collect();
+    (!rows.is_empty())
+        .then(|| format!("{}\n|{}\n{}", line(headings.map(str::to_owned)), "---|".repeat(N), rows.join("\n")))
+}

@@ -1,0 +1,11 @@
+//! The subcommands. Each gives its exit code, or a refusal.
+
+pub mod check;
+pub mod doc;
+pub mod graph;
+pub mod new;
+pub mod recover;
+pub mod run;
+pub mod runs;
+pub mod shell_help;
+pub mod show;

@@ -1,0 +1,179 @@
+//! Gathers parameters from the environment, vars files, `--set` and the keyboard, each winning over the one before.
+
+use std::env;
+use std::path::{self, PathBuf};
+
+use indexmap::IndexMap;
+use kflow::inputs::{read_inventory, read_vars};
+use kflow::lang::{Input, Param, did_you_mean};
+use kflow::{Inputs, Recipe, SavedRun, Type};
+
+use crate::args::{InputArgs, ValueArgs};
+use crate::context::Context;
+use crate::keyboard::{self, Echo};
+use crate::output;
+use crate::refusal::Refusal;
+
+const PREFIX: &str = "KFLOW_PARAM_";
+
+/// What was gathered, and the vars files that held secrets.
+pub struct Gathered<T> {
+    pub values: T,
+    pub secret_files: Vec<PathBuf>,
+}
+
+#[derive(PartialEq)]
+enum Origin {
+    Environment,
+    File(PathBuf),
+    Flag,
+}
+
+type Given = IndexMap<String, (Input, Origin)>;
+
+/// The inputs of a new plan. Only a plan that touches no host may `use_examples`.
+pub fn for_recipe(
+    context: &Context,
+    recipe: &Recipe,
+    args: &InputArgs,
+    use_examples: bool,
+) -> Result<Gathered<Inputs>, Refusal> {
+    let names: Vec<&str> = recipe.params().iter().map(|param| param.name.as_str()).collect();
+    let given = read(&names, &args.values)?;
+    refuse_unknown(recipe, &names, &given)?;
+    let is_secret = |name: &str| recipe.params().iter().any(|param| param.name == name && param.kind == Type::Secret);
+    let secret_files = secret_files(context, &given, is_secret);
+
+    let mut inputs = Inputs::new();
+    inputs.values = given.into_iter().map(|(name, (input, _))| (name, input)).collect();
+    inputs.limit.clone_from(&args.limit);
+    inputs.use_examples = use_examples;
+    if let Some(path) = &args.inventory {
+        inputs.inventory = read_inventory(path).map_err(Refusal::new)?;
+    }
+    Ok(Gathered { values: inputs, secret_files })
+}
+
+/// Asks for what is missing, if someone is there. Planning lists whatever is missing still.
+pub async fn ask_for_missing(recipe: &Recipe, inputs: &mut Inputs) {
+    let missing: Vec<Param> = recipe.missing(inputs).into_iter().cloned().collect();
+    for param in missing {
+        let echo = if param.kind == Type::Secret { Echo::Off } else { Echo::On };
+        let Some(answer) = ask_until_answered(&question(&param), echo).await else { return };
+        inputs.values.insert(param.name, Input::Text(answer));
+    }
+}
+
+fn question(param: &Param) -> String {
+    let doc = param.doc.lines().map(|line| format!("{line}\n")).collect::<String>();
+    let example =
+        param.example.as_ref().filter(|_| param.kind != Type::Secret).map(|example| format!(", such as {example}"));
+    format!("{doc}{} ({}{}): ", param.name, param.kind, example.unwrap_or_default())
+}
+
+async fn ask_until_answered(question: &str, echo: Echo) -> Option<String> {
+    loop {
+        let answer = keyboard::ask(question, echo).await?;
+        if !answer.is_empty() {
+            return Some(answer);
+        }
+    }
+}
+
+/// The secret parameters of a saved run. Its other values were saved with it, so a vars file's are passed over.
+pub async fn secrets_for(
+    context: &Context,
+    saved: &SavedRun,
+    args: &ValueArgs,
+) -> Result<Gathered<IndexMap<String, String>>, Refusal> {
+    let names = saved.secret_params();
+    let given = read(&names.iter().map(String::as_str).collect::<Vec<_>>(), args)?;
+    let mut values = IndexMap::new();
+    let mut missing = Vec::new();
+    for name in &names {
+        let value = match given.get(name) {
+            Some((Input::Text(text), _)) => Some(text.clone()),
+            Some((Input::Value(value), _)) => Some(value.as_text().map_or_else(|| value.to_string(), str::to_owned)),
+            None if missing.is_empty() => ask_until_answered(&format!("{name} (secret): "), Echo::Off).await,
+            None => None,
+        };
+        match value {
+            Some(value) => drop(values.insert(name.clone(), value)),
+            None => missing
+                .push(format!("the secret `{name}` is needed again: set {}, or give --vars FILE", variable_for(name))),
+        }
+    }
+    if !missing.is_empty() {
+        return Err(Refusal::new(missing.join("\n")));
+    }
+    Ok(Gathered {
+        values,
+        secret_files: secret_files(context, &given, |name| names.iter().any(|secret| secret == name)),
+    })
+}
+
+pub fn variable_for(name: &str) -> String {
+    format!("{PREFIX}{}", name.to_uppercase())
+}
+
+fn read(names: &[&str], args: &ValueArgs) -> Result<Given, Refusal> {
+    let mut given = Given::new();
+    for &name in names {
+        let variable = variable_for(name);
+        if let Some(value) = env::var_os(&variable).or_else(|| env::var_os(format!("{PREFIX}{name}"))) {
+            let text = value.into_string().map_err(|_| Refusal::new(format!("{variable} is not UTF-8 text")))?;
+            given.insert(name.to_owned(), (Input::Text(text), Origin::Environment));
+        }
+    }
+    for file in &args.vars {
+        let values = read_vars(file).map_err(Refusal::new)?;
+        given.extend(values.into_iter().map(|(name, value)| (name, (Input::Value(value), Origin::File(file.clone())))));
+    }
+    given.extend(args.set.iter().map(|(name, text)| (name.clone(), (Input::Text(text.clone()), Origin::Flag))));
+    Ok(given)
+}
+
+/// Also warns of secrets on the command line.
+fn secret_files(context: &Context, given: &Given, is_secret: impl Fn(&str) -> bool) -> Vec<PathBuf> {
+    let mut files = indexmap::IndexSet::new();
+    for (name, (_, origin)) in given.iter().filter(|(name, _)| is_secret(name)) {
+        match origin {
+            // A pipe, as in `--vars <(sops -d vars.yaml)`, can't be read a second time.
+            Origin::File(file) if file.is_file() => files.extend(path::absolute(file)),
+            Origin::Flag => output::warn(
+                context,
+                &format!("other users can see --set {name} in `ps`; prefer {}", variable_for(name)),
+            ),
+            _ => {}
+        }
+    }
+    files.into_iter().collect()
+}
+
+fn refuse_unknown(recipe: &Recipe, names: &[&str], given: &Given) -> Result<(), Refusal> {
+    let mut mistakes = Vec::new();
+    for (name, (_, origin)) in given.iter().filter(|(name, _)| !names.contains(&name.as_str())) {
+        let place = match origin {
+            Origin::File(file) => file.display().to_string(),
+            _ => "--set".to_owned(),
+        };
+        let hint = match did_you_mean(name, names) {
+            Some(hint) => hint,
+            None if names.is_empty() => "it takes none".to_owned(),
+            None => format!("it takes {}", names.join(", ")),
+        };
+        mistakes.push(format!("{place}: {} has no parameter `{name}`; {hint}", recipe.name()));
+    }
+    // A variable may be meant for another recipe, so it is a mistake only when it resembles a parameter left unset.
+    for (variable, _) in env::vars_os() {
+        let variable = variable.to_string_lossy();
+        let Some(name) = variable.strip_prefix(PREFIX) else { continue };
+        let unset = names.iter().copied().filter(|name| !given.contains_key(*name));
+        if let Some(hint) =
+            did_you_mean(name, unset).filter(|_| !given.keys().any(|known| known.eq_ignore_ascii_case(name)))
+        {
+            mistakes.push(format!("{variable} names no parameter of {}; {hint}", recipe.name()));
+        }
+    }
+    if mistakes.is_empty() { Ok(()) } else { Err(Refusal::new(mistakes.join("\n"))) }
+}
