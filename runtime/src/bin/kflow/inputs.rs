@@ -80,11 +80,20 @@ async fn ask_until_answered(question: &str, echo: Echo) -> Option<String> {
     }
 }
 
+/// How much a saved run's secrets are needed. To free a host or prune it, only those for logging in are.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Need {
+    Required,
+    Asked,
+    IfGiven,
+}
+
 /// The secret parameters of a saved run. Its other values were saved with it, so a vars file's are passed over.
 pub async fn secrets_for(
     context: &Context,
     saved: &SavedRun,
     args: &ValueArgs,
+    need: Need,
 ) -> Result<Gathered<IndexMap<String, String>>, Refusal> {
     let names = saved.secret_params();
     let given = read(&names.iter().map(String::as_str).collect::<Vec<_>>(), args)?;
@@ -94,7 +103,11 @@ pub async fn secrets_for(
         let value = match given.get(name) {
             Some((Input::Text(text), _)) => Some(text.clone()),
             Some((Input::Value(value), _)) => Some(value.as_text().map_or_else(|| value.to_string(), str::to_owned)),
-            None if missing.is_empty() => ask_until_answered(&format!("{name} (secret): "), Echo::Off).await,
+            None if need == Need::Asked => {
+                let answer = keyboard::ask(&format!("{name} (secret; needed only if it logs in to a host): "), Echo::Off).await;
+                answer.filter(|answer| !answer.is_empty())
+            }
+            None if need == Need::Required && missing.is_empty() => ask_until_answered(&format!("{name} (secret): "), Echo::Off).await,
             None => None,
         };
         match value {
@@ -103,7 +116,7 @@ pub async fn secrets_for(
                 .push(format!("the secret `{name}` is needed again: set {}, or give --vars FILE", variable_for(name))),
         }
     }
-    if !missing.is_empty() {
+    if need == Need::Required && !missing.is_empty() {
         return Err(Refusal::new(missing.join("\n")));
     }
     Ok(Gathered {

@@ -4,7 +4,7 @@ use kflow::Resume;
 
 use crate::args::{DecisionArgs, PaceArgs, ResumeArgs, RollbackArgs, SavedRunArgs};
 use crate::context::Context;
-use crate::inputs::{self, Gathered};
+use crate::inputs::{self, Gathered, Need};
 use crate::refusal::Refusal;
 use crate::screen::Mode;
 use crate::screen::summary::Occasion;
@@ -43,8 +43,9 @@ pub fn recover(
             "--set {name}: a run keeps the values that it started with; only its secrets are given again"
         )));
     }
+    let need = if occasion == Occasion::Abandon { Need::Asked } else { Need::Required };
     Session::open(context, Mode::Log.or_json(args.json), async |session| {
-        let Gathered { values: secrets, secret_files } = inputs::secrets_for(context, &saved, &args.secrets).await?;
+        let Gathered { values: secrets, secret_files } = inputs::secrets_for(context, &saved, &args.secrets, need).await?;
         let settings = Settings::of(&saved)?.with(args.ssh, &pace, secret_files);
         let kflow = session.kflow(&settings.ssh, occasion);
         let DecisionArgs { recipe, assume_done, rerun } = decisions;

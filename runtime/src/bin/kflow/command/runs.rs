@@ -124,7 +124,7 @@ async fn prune_one(
 ) -> Result<Vec<String>, Refusal> {
     let saved = store.open(&run.id)?;
     let settings = Settings::of(&saved)?.with(args.ssh.clone(), &PaceArgs::default(), Vec::new());
-    let secrets = inputs::secrets_for(&session.context, &saved, &args.secrets).await?.values;
+    let secrets = inputs::secrets_for(&session.context, &saved, &args.secrets, inputs::Need::IfGiven).await?.values;
     let pruning =
         session.kflow(&settings.ssh, Occasion::Abandon).prune(&saved, Resume { secrets, ..Resume::default() })?;
     let outcome = session.drive(pruning, &[]).await?.outcome;
