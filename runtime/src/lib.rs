@@ -29,6 +29,7 @@ pub mod inputs;
 mod journal;
 mod operator;
 mod outcome;
+pub mod render;
 mod resume;
 mod run;
 mod secret;

@@ -4,7 +4,7 @@ use super::terminal::Tone;
 use crate::{Status, StepHistory};
 
 /// What became of a step on one host. The most pressing comes first.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Mark {
     NotUndone,
     Failed,

@@ -115,7 +115,11 @@ impl Diagram<'_> {
         let outline =
             class.map(|class| format!("<rect class=\"{class}\" width=\"{width}\" height=\"{height}\" rx=\"8\"/>\n"));
         let left = (width - inside.width) / 2.0;
-        Drawing { width, height, markup: outline.unwrap_or_default() + &heading.markup() + &moved(&inside, left, top) }
+        Drawing {
+            width,
+            height,
+            markup: outline.unwrap_or_default() + heading.markup().as_str() + moved(&inside, left, top).as_str(),
+        }
     }
 
     fn draw_layers(&self, frame: &Frame) -> Drawing {
@@ -176,7 +180,7 @@ fn connect(frame: &Frame, layers: &[Vec<Drawing>]) -> Drawing {
         let mut place = |block: &Drawing| {
             let (length, thickness) = extent(block);
             let (x, y) = turn(start, side);
-            markup += &moved(block, x, y);
+            markup.push_str(&moved(block, x, y));
             let anchor = side + if frame.across { ANCHOR } else { thickness / 2.0 };
             side += thickness + SPACING;
             Place { side: anchor, start, end: start + length, layer_end }
@@ -197,7 +201,7 @@ fn connect(frame: &Frame, layers: &[Vec<Drawing>]) -> Drawing {
         } else {
             " marker-end=\"url(#arrow)\""
         };
-        markup += &format!(
+        markup.push_str(&format!(
             "<path class=\"edge\" d=\"M{}L{}C{} {} {}L{}\"{arrow}/>\n",
             point(from.end, from.side),
             point(from.layer_end, from.side),
@@ -205,7 +209,7 @@ fn connect(frame: &Frame, layers: &[Vec<Drawing>]) -> Drawing {
             point(middle, to.side),
             point(bend_end, to.side),
             point(to.start, to.side),
-        );
+        ));
     }
     let (width, height) = turn(layer_end, broadest);
     Drawing { width, height, markup }

@@ -49,7 +49,7 @@ impl Text<'_> {
                 if item.is_stage() { self.stage(item) } else { self.step(item, name_columns) };
             let fill = padding(&margin.below, lane_columns);
             let is_last = position + 1 == members.len() && closing.is_empty();
-            let below = if is_last { " ".repeat(lane_columns) } else { faint(&margin.below) + &fill };
+            let below = if is_last { " ".repeat(lane_columns) } else { faint(&margin.below) + fill.as_str() };
             lines.extend(margin.above.iter().map(|row| faint(row)));
             lines.push(format!(
                 "{}{symbol}{}{fill}{heading}  {}",
@@ -70,7 +70,7 @@ impl Text<'_> {
         let notes = item.notes();
         let mut heading = self.palette.paint(Tone::Strong, &format!("stage {}", item.label));
         if !notes.is_empty() {
-            heading += &format!("  {}", self.palette.paint(Tone::Note, &notes.join(" · ")));
+            heading.push_str(&format!("  {}", self.palette.paint(Tone::Note, &notes.join(" · "))));
         }
         ("■".to_owned(), heading, self.members(item))
     }
@@ -84,18 +84,18 @@ impl Text<'_> {
         }
         results.sort_by(|one, _, other, _| one.0.cmp(&other.0));
 
-        let mut heading = palette.paint(Tone::Plain, &item.label) + &padding(&item.label, name_columns);
+        let mut heading = palette.paint(Tone::Plain, &item.label) + padding(&item.label, name_columns).as_str();
         if mark != Mark::Planned {
             let verdict = self.diagram.verdict(item);
             let columns = Mark::WouldChange.words().len();
-            heading += &format!("  {}{}", palette.paint(mark.tone(), &verdict), padding(&verdict, columns));
+            heading.push_str(&format!("  {}{}", palette.paint(mark.tone(), &verdict), padding(&verdict, columns)));
         }
         if results.len() == 1 {
-            heading += &format!("  {}", self.hosts(&item.hosts));
+            heading.push_str(&format!("  {}", self.hosts(&item.hosts)));
         }
         for badge in &item.badges {
             let tone = if badge.stands_out() { Tone::Strong } else { Tone::Note };
-            heading += &format!("  {}", palette.paint(tone, &format!("[{}]", badge.words())));
+            heading.push_str(&format!("  {}", palette.paint(tone, &format!("[{}]", badge.words()))));
         }
 
         let shown = if self.verbose { results.len() } else { MOST_RESULTS };

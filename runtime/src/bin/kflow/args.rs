@@ -315,7 +315,7 @@ pub struct ShowArgs {
 #[derive(Args)]
 pub struct DocArgs {
     /// Such as `file`, `ip_add`, `std/node`, `node.hostname`, `pve-3node` or `./deploy.kf`; or all `actions`,
-    /// `functions`, `std` or `recipes` [default: an index]
+    /// `statements`, `functions`, `std` or `recipes` [default: an index]
     pub topic: Option<String>,
     /// Print Markdown
     #[arg(long, requires = "topic")]

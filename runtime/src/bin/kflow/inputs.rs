@@ -104,10 +104,13 @@ pub async fn secrets_for(
             Some((Input::Text(text), _)) => Some(text.clone()),
             Some((Input::Value(value), _)) => Some(value.as_text().map_or_else(|| value.to_string(), str::to_owned)),
             None if need == Need::Asked => {
-                let answer = keyboard::ask(&format!("{name} (secret; needed only if it logs in to a host): "), Echo::Off).await;
+                let answer =
+                    keyboard::ask(&format!("{name} (secret; needed only if it logs in to a host): "), Echo::Off).await;
                 answer.filter(|answer| !answer.is_empty())
             }
-            None if need == Need::Required && missing.is_empty() => ask_until_answered(&format!("{name} (secret): "), Echo::Off).await,
+            None if need == Need::Required && missing.is_empty() => {
+                ask_until_answered(&format!("{name} (secret): "), Echo::Off).await
+            }
             None => None,
         };
         match value {

@@ -34,7 +34,7 @@ pub fn warn(context: &Context, text: &str) {
 }
 
 pub fn diagnose(context: &Context, diagnostics: &Diagnostics) {
-    if diagnostics.iter().next().is_some() {
+    if !diagnostics.is_empty() {
         eprint(&format!("{}\n\n", diagnostics.render(context.stderr.color).trim_end()));
     }
 }

@@ -74,7 +74,7 @@ fn vars_file(recipe: &Recipe) -> String {
     let (required, optional): (Vec<&Param>, Vec<&Param>) = recipe.params().iter().partition(|param| param.required);
     let headings = ["These must be set. The values shown are only examples.", "These have defaults, which are shown."];
     for (heading, params) in headings.into_iter().zip([required, optional]).filter(|(_, params)| !params.is_empty()) {
-        text += &format!("\n## ---- {heading} ----\n");
+        text.push_str(&format!("\n## ---- {heading} ----\n"));
         text.extend(params.into_iter().map(entry));
     }
     text

@@ -45,7 +45,8 @@ pub fn recover(
     }
     let need = if occasion == Occasion::Abandon { Need::Asked } else { Need::Required };
     Session::open(context, Mode::Log.or_json(args.json), async |session| {
-        let Gathered { values: secrets, secret_files } = inputs::secrets_for(context, &saved, &args.secrets, need).await?;
+        let Gathered { values: secrets, secret_files } =
+            inputs::secrets_for(context, &saved, &args.secrets, need).await?;
         let settings = Settings::of(&saved)?.with(args.ssh, &pace, secret_files);
         let kflow = session.kflow(&settings.ssh, occasion);
         let DecisionArgs { recipe, assume_done, rerun } = decisions;

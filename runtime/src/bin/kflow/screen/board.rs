@@ -108,8 +108,8 @@ impl Board {
             let time = palette.paint(Tone::Faint, &format!("{:>2}:{:02}", seconds / 60, seconds % 60));
             let undoing = if activity.undoing { palette.paint(Tone::Note, "undoing ") } else { String::new() };
             let doing = activity.doing.as_ref().map(|(tone, text)| palette.paint(*tone, text)).unwrap_or_default();
-            let host = palette.paint(Tone::Strong, host) + &padding(host, host_columns);
-            let name = palette.paint(Tone::Plain, name) + &padding(name, name_columns);
+            let host = palette.paint(Tone::Strong, host) + padding(host, host_columns).as_str();
+            let name = palette.paint(Tone::Plain, name) + padding(name, name_columns).as_str();
             lines.push(format!("  {host}  {name} {time}  {undoing}{doing}"));
             let output = activity.output.iter().map(|line| palette.paint(Tone::Faint, &format!("> {line}")));
             lines.extend(output.map(|line| format!("  {}  {line}", " ".repeat(host_columns))));
@@ -124,7 +124,8 @@ impl Board {
         let finished = self.finished.min(self.total);
         let filled = finished * BAR / self.total.max(1);
         let tone = if self.undoing { Tone::Note } else { Tone::Good };
-        let bar = palette.paint(tone, &"━".repeat(filled)) + &palette.paint(Tone::Faint, &"─".repeat(BAR - filled));
+        let bar =
+            palette.paint(tone, &"━".repeat(filled)) + palette.paint(Tone::Faint, &"─".repeat(BAR - filled)).as_str();
         let mut parts =
             vec![format!("{spinner} {bar} {finished}/{}", self.total), duration(elapsed.as_millis() as u64)];
         parts.extend(match self.stages.last() {

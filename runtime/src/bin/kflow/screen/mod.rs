@@ -173,17 +173,17 @@ impl Writer {
             Message::Event(event) => {
                 self.backlog.fetch_sub(1, Ordering::Relaxed);
                 match self.mode {
-                    Mode::Json => self.pending += &output::json_line(&event),
-                    Mode::Log => self.pending += &output::joined(self.log.lines(&event)),
-                    Mode::Preview | Mode::Aside => self.pending += &output::joined(self.log.warnings(&event)),
+                    Mode::Json => self.pending.push_str(&output::json_line(&event)),
+                    Mode::Log => self.pending.push_str(&output::joined(self.log.lines(&event))),
+                    Mode::Preview | Mode::Aside => self.pending.push_str(&output::joined(self.log.warnings(&event))),
                 }
                 if self.live {
                     self.board.apply(event);
                 }
             }
             Message::Notice(text) if self.mode == Mode::Json => output::eprint(&format!("{text}\n")),
-            Message::Notice(text) => self.pending += &format!("{}\n", self.palette.paint(Tone::Change, text)),
-            Message::Text(text) => self.pending += &text,
+            Message::Notice(text) => self.pending.push_str(&format!("{}\n", self.palette.paint(Tone::Change, text))),
+            Message::Text(text) => self.pending.push_str(&text),
             Message::Hold { cleared, until } => {
                 self.flush(false);
                 let _ = cleared.send(());
@@ -203,16 +203,16 @@ impl Writer {
             0 => String::new(),
             rows => format!("\r\x1b[{rows}A\x1b[J"),
         };
-        text += &std::mem::take(&mut self.pending);
+        text.push_str(&std::mem::take(&mut self.pending));
         if with_board {
             let (rows, columns) = self.term.size();
             for line in self.board.lines(self.palette, rows.into()) {
                 // A line that wrapped would throw off the count of rows to erase.
-                text += &console::truncate_str(
+                text.push_str(&console::truncate_str(
                     &line.replace('\t', " "),
                     usize::from(columns).saturating_sub(1).max(2),
                     "…",
-                );
+                ));
                 text += "\n";
                 self.board_rows += 1;
             }

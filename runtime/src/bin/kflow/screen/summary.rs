@@ -236,7 +236,7 @@ impl Summary<'_> {
         for (steps, fate) in afterwards.into_iter().filter(|(steps, _)| {
             *steps > 0 && (outcome.verdict != Verdict::Done || self.occasion == Occasion::Rollback)
         }) {
-            text += &format!("{}{} {fate}", if text.is_empty() { "" } else { "; " }, count(steps, "step"));
+            text.push_str(&format!("{}{} {fate}", if text.is_empty() { "" } else { "; " }, count(steps, "step")));
         }
         let time = self.palette.paint(Tone::Faint, &format!("({})", duration(outcome.duration_ms)));
         format!("{}: {} {time}", self.palette.paint(tone, words), if text.is_empty() { "nothing to do" } else { &text })

@@ -27,7 +27,7 @@ pub fn table(palette: Palette, headings: &[&str], rows: impl IntoIterator<Item =
         for line in 0..cells.iter().map(Vec::len).max().unwrap_or(0) {
             let part = |(column, cell): (usize, &Vec<String>)| {
                 let text = cell.get(line).map_or("", String::as_str);
-                palette.paint(row[column].0, text) + &padding(text, widths[column])
+                palette.paint(row[column].0, text) + padding(text, widths[column]).as_str()
             };
             lines.push(cells.iter().enumerate().map(part).collect::<Vec<_>>().join(GUTTER));
         }

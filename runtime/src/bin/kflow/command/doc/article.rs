@@ -29,7 +29,7 @@ impl Article {
         Self {
             name: signature.name.clone(),
             usage: Some(signature.usage()),
-            doc: signature.doc.clone() + &choices.collect::<String>(),
+            doc: signature.doc.clone() + choices.collect::<String>().as_str(),
             params: signature.params.clone(),
             ..Self::default()
         }
@@ -61,7 +61,7 @@ impl Article {
             .collect::<String>();
         Self {
             name: name.to_owned(),
-            doc: recipe.doc().trim_end().to_owned() + &groups,
+            doc: recipe.doc().trim_end().to_owned() + groups.as_str(),
             params: recipe.params().to_vec(),
             parts: [tasks, functions].concat(),
             ..Self::default()

@@ -16,7 +16,7 @@ use crate::output;
 use crate::refusal::Refusal;
 use crate::screen::table::{plain, table};
 
-const CHAPTERS: [&str; 4] = ["actions", "functions", "std", "recipes"];
+const CHAPTERS: [&str; 5] = ["actions", "statements", "functions", "std", "recipes"];
 
 pub fn doc(context: &Context, args: &DocArgs) -> Result<u8, Refusal> {
     let library = Library(context.kflow(SshOptions::default()));
@@ -42,6 +42,10 @@ struct Library(Kflow);
 impl Library {
     fn actions(&self) -> Vec<Article> {
         self.0.language().actions().map(Article::action).collect()
+    }
+
+    fn statements() -> Vec<Article> {
+        kflow::lang::statements().iter().map(Article::action).collect()
     }
 
     fn functions(&self) -> Vec<Article> {
@@ -74,6 +78,9 @@ impl Library {
         let chapter = |title, doc, parts| Ok(vec![Article::chapter(title, doc, parts)]);
         match topic {
             "actions" => return chapter("Actions", "The lines of a step that change a host.", self.actions()),
+            "statements" => {
+                return chapter("Statements", "The lines that are not actions, and take options.", Self::statements());
+            }
             "functions" => {
                 return chapter("Functions", "Expressions can call these, and Rhai's own methods.", self.functions());
             }
@@ -93,7 +100,9 @@ impl Library {
         let bare = topic.strip_prefix("std/").unwrap_or(topic);
         let modules = self.modules(|name| Some(name) == bare.split('.').next())?;
         let members: Vec<Article> = modules.iter().flat_map(|module| module.parts.clone()).collect();
-        let mut known = [self.actions(), self.functions(), members, self.recipes(|name| name == topic)?].concat();
+        let mut known =
+            [self.actions(), Self::statements(), self.functions(), members, self.recipes(|name| name == topic)?]
+                .concat();
         let found: Vec<Article> = known
             .extract_if(.., |article| article.name == topic || article.name.contains('.') && article.name == bare)
             .collect();
@@ -124,6 +133,7 @@ impl Library {
         let functions = table(palette, &[], names.chunks(5).map(|row| row.iter().map(plain).collect()));
         let sections = [
             ("Actions", listed(self.actions())),
+            ("Statements", listed(Self::statements())),
             ("Functions", functions),
             ("Modules", listed(self.modules(|_| true)?)),
             ("Shipped recipes", listed(self.recipes(|_| true)?)),
