@@ -1,5 +1,6 @@
 //! Tests that use kflow as its users do, one file per feature.
 
+mod pve;
 mod support;
 mod inventory;
 mod quoting;
