@@ -60,7 +60,7 @@ fn vms_are_made_once_and_rollback_spares_a_foreign_one() {
     let pve = Proxmox::new();
     pve.qm("create 100 --name someone-elses --ide2 local-lvm:cloudinit");
     let before = pve.state();
-    let first = pve.make(&["workers=2", "dns=[127.0.1.53]"]).ok();
+    let first = pve.made(&["workers=2", "dns=[127.0.1.53]"]);
 
     let template = pve.config(9000);
     assert_eq!(template["template"], 1);
@@ -83,11 +83,11 @@ fn vms_are_made_once_and_rollback_spares_a_foreign_one() {
 #[test]
 fn a_second_run_changes_nothing_and_a_new_identity_is_refused() {
     let pve = Proxmox::new();
-    pve.make(&["linked=true"]).ok();
+    pve.built(&["linked=true"]);
     assert!(pve.config(9001)["scsi0"].as_str().unwrap().starts_with("local-lvm:base-9000-disk-0/vm-9001-disk-0"));
     let built = pve.state();
 
-    let again = pve.make(&["linked=true"]).ok();
+    let again = pve.built(&["linked=true"]);
     assert!(again.statuses().iter().all(|(_, status)| status == "ok" || status == "skipped"), "{again}");
     pve.make(&["first_address=127.0.1.190"]).exits(1).says("VM 9001 exists with another ipconfig0");
     pve.state().assert_same(&built, "after later runs");
@@ -104,7 +104,7 @@ fn a_run_killed_during_a_clone_resumes_without_cloning_again() {
 
     let resumed = pve.files.spawn(&["resume", "--until", "vms"]);
     fs::remove_file(pve.files.path("pve/faults/hanging")).unwrap();
-    resumed.wait().ok();
+    resumed.wait().exits(4);
     assert_eq!(pve.calls("qm clone").len(), 1);
     assert_eq!(pve.config(9001)["ciuser"], "ubuntu");
     assert_eq!(pve.qm("status 9001"), "status: running\n");

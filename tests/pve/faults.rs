@@ -53,7 +53,7 @@ fn a_clone_that_was_cut_off_is_reported_and_never_unlocked() {
 fn rollback_admits_a_disk_that_stayed_and_spares_a_vm_that_lost_its_mark() {
     let pve = Proxmox::new();
     pve.fault("boot", &["pass", "cloud-init-warning"]);
-    let ran = pve.make(&[]).ok().says("cloud-init on k8s-cp: Failed to resize the root filesystem");
+    let ran = pve.made(&[]).says("cloud-init on k8s-cp: Failed to resize the root filesystem");
     pve.qm("set 9001 --description adopted");
     pve.fault("destroy", &["disk-stays"]);
     pve.roll_back(&ran).exits(3).says("a disk of VM 9000 is left");

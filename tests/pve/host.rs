@@ -52,6 +52,20 @@ impl Proxmox {
         self.files.kflow(&args)
     }
 
+    /// Makes the VMs, which leaves the run paused.
+    #[track_caller]
+    pub fn made(&self, settings: &[&str]) -> Ran {
+        self.make(settings).exits(4).says("stopped after the stage vms")
+    }
+
+    /// Makes the VMs, and gives the run up so that another can start.
+    #[track_caller]
+    pub fn built(&self, settings: &[&str]) -> Ran {
+        let ran = self.made(settings);
+        self.files.kflow(&["abandon"]).ok();
+        ran
+    }
+
     /// Runs `lines` of a recipe that has std/pve and the host `h1`.
     #[track_caller]
     pub fn run(&self, lines: &str) -> Ran {

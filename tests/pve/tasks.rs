@@ -10,7 +10,7 @@ use crate::support::{Sandbox, output_of};
 #[test]
 fn stop_and_destroy_take_only_vms_with_the_owners_mark() {
     let pve = Proxmox::new();
-    pve.make(&[]).ok();
+    pve.built(&[]);
     // A copy by hand inherits the notes.
     pve.qm("clone 9001 500");
     let before = pve.state();
@@ -37,7 +37,7 @@ fn stop_and_destroy_take_only_vms_with_the_owners_mark() {
 fn a_vm_is_trusted_only_with_the_host_key_that_the_hypervisor_gives() {
     let pve = Proxmox::new();
     pve.files.write("pve/host/node.json", json!({ "guest_host_key": pve.sshd.host_key() }).to_string());
-    pve.make(&[]).ok();
+    pve.built(&[]);
     pve.qm("clone 9000 9002");
     pve.files.write("pve/host/node.json", "{}");
     pve.qm("start 9002");
