@@ -26,7 +26,8 @@ fn list(items: impl IntoIterator<Item = Value>) -> Value {
 }
 
 fn node(name: &str, version: &str, labels: Value) -> Value {
-    let status = json!({ "nodeInfo": { "kubeletVersion": version }, "conditions": [{ "type": "Ready", "status": "True" }] });
+    let status =
+        json!({ "nodeInfo": { "kubeletVersion": version }, "conditions": [{ "type": "Ready", "status": "True" }] });
     json!({ "metadata": { "name": name, "labels": labels }, "status": status })
 }
 
@@ -50,7 +51,8 @@ fn replica(namespace: &str, deployment: &str, number: usize) -> Value {
 
 fn waiting(mut pod: Value, reason: &str, restarts: u32) -> Value {
     pod["status"]["conditions"][0]["status"] = "False".into();
-    pod["status"]["containerStatuses"][0] = json!({ "name": "main", "restartCount": restarts, "state": { "waiting": { "reason": reason } } });
+    pod["status"]["containerStatuses"][0] =
+        json!({ "name": "main", "restartCount": restarts, "state": { "waiting": { "reason": reason } } });
     pod
 }
 
@@ -70,7 +72,8 @@ impl Cluster {
     fn kubeadm() -> Self {
         let components = ["etcd", "kube-apiserver", "kube-scheduler", "kube-controller-manager"];
         let pods = components.map(|name| pod("kube-system", &format!("{name}-cp"), json!({ "component": name })));
-        let slice = json!({ "metadata": { "labels": { "kubernetes.io/service-name": "kube-dns" } }, "endpoints": [{}] });
+        let slice =
+            json!({ "metadata": { "labels": { "kubernetes.io/service-name": "kube-dns" } }, "endpoints": [{}] });
         Cluster(BTreeMap::from([
             ("version", json!({ "gitVersion": "v1.34.3" })),
             ("readyz", "ok".into()),
@@ -102,19 +105,28 @@ impl Cluster {
     fn examine(&self, exit: i32) -> Findings {
         let mut sandbox = Sandbox::new();
         for (path, reply) in &self.0 {
-            sandbox.write(&format!("api/{}", path.replace('/', "_")), reply.as_str().map_or_else(|| reply.to_string(), String::from));
+            sandbox.write(
+                &format!("api/{}", path.replace('/', "_")),
+                reply.as_str().map_or_else(|| reply.to_string(), String::from),
+            );
         }
         std::fs::create_dir_all(sandbox.path("tools")).unwrap();
         std::os::unix::fs::symlink(format!("{ROOT}/tests/doubles/kubectl-raw"), sandbox.path("tools/kubectl")).unwrap();
         sandbox.env("PATH", format!("{}:/usr/bin:/bin", sandbox.path("tools").display()));
         let kubeconfig = format!("kubeconfig={}", sandbox.path("api").display());
-        let ran = sandbox.kflow(&["run", &format!("{ROOT}/recipes/doctor.kf"), "--json", "--set", &kubeconfig]).exits(exit);
+        let ran =
+            sandbox.kflow(&["run", &format!("{ROOT}/recipes/doctor.kf"), "--json", "--set", &kubeconfig]).exits(exit);
         assert_eq!(ran.status("doctor.examine@local"), "ok", "{}", ran.text());
         let rows = ran.events_named("run_finished")[0]["findings"].as_array().unwrap().clone();
         Findings(Vec::from_iter(rows.iter().map(|row| {
-            let [level, component, state, text, next] =
-                [&row["level"], &row["fields"]["component"], &row["fields"]["state"], &row["text"], &row["fields"]["next"]]
-                    .map(|value| value.as_str().unwrap());
+            let [level, component, state, text, next] = [
+                &row["level"],
+                &row["fields"]["component"],
+                &row["fields"]["state"],
+                &row["text"],
+                &row["fields"]["next"],
+            ]
+            .map(|value| value.as_str().unwrap());
             format!("{level} {component} {state}: {text} [{next}]")
         })))
     }
@@ -141,7 +153,11 @@ impl Findings {
 
 #[test]
 fn each_distribution_is_quiet_when_it_has_what_it_should() {
-    Cluster::kubeadm().examine(0).troubles(&[]).has("info cluster kubeadm: v1.34.3, cluster_id=the-id").has("info etcd healthy");
+    Cluster::kubeadm()
+        .examine(0)
+        .troubles(&[])
+        .has("info cluster kubeadm: v1.34.3, cluster_id=the-id")
+        .has("info etcd healthy");
     let without_pods = |labels: Value| {
         Cluster::kubeadm()
             .with(CONFIG, "!Error from server (NotFound): configmaps \"kubeadm-config\" not found")
@@ -168,7 +184,8 @@ fn each_distribution_is_quiet_when_it_has_what_it_should() {
 
 #[test]
 fn faults_say_what_breaks_and_what_to_run() {
-    let mut cluster = Cluster::kubeadm().with(DEPLOYMENTS, list([workload("coredns", 0, 1), workload("metrics-server", 1, 2)]));
+    let mut cluster =
+        Cluster::kubeadm().with(DEPLOYMENTS, list([workload("coredns", 0, 1), workload("metrics-server", 1, 2)]));
     cluster.items(PODS)[4] = waiting(replica("kube-system", "coredns", 1), "CrashLoopBackOff", 3);
     cluster.items(PODS).remove(2);
     cluster.items(LEASES)[1]["spec"]["renewTime"] = EARLIER.into();
@@ -193,7 +210,10 @@ fn faults_say_what_breaks_and_what_to_run() {
 fn cilium_may_replace_kube_proxy_and_etcd_may_be_external() {
     let mut cluster = Cluster::kubeadm()
         .with(DAEMONSETS, list([workload("cilium", 1, 1)]))
-        .with("api/v1/namespaces/kube-system/configmaps/cilium-config", json!({ "data": { "kube-proxy-replacement": "true" } }))
+        .with(
+            "api/v1/namespaces/kube-system/configmaps/cilium-config",
+            json!({ "data": { "kube-proxy-replacement": "true" } }),
+        )
         .with(CONFIG, json!({ "data": { "ClusterConfiguration": "etcd:\n  external: {}\n" } }));
     cluster.items(PODS).remove(0);
     cluster.examine(0).troubles(&[]).has("info kube-proxy replaced");
@@ -202,7 +222,10 @@ fn cilium_may_replace_kube_proxy_and_etcd_may_be_external() {
 #[test]
 fn unreachable_forbidden_and_unhealthy_are_told_apart() {
     Cluster::kubeadm()
-        .with("version", "!The connection to the server 192.0.2.1:6443 was refused - did you specify the right host or port?")
+        .with(
+            "version",
+            "!The connection to the server 192.0.2.1:6443 was refused - did you specify the right host or port?",
+        )
         .examine(1)
         .troubles(&["fail kube-apiserver unreachable", "warn cluster unreachable"]);
     Cluster::kubeadm()
@@ -210,7 +233,8 @@ fn unreachable_forbidden_and_unhealthy_are_told_apart() {
         .examine(0)
         .troubles(&["warn nodes forbidden", "warn versions forbidden"])
         .has("info coredns healthy");
-    let failing = "!Error from server (InternalError): an error on the server (\"[+]ping ok\\n[-]etcd failed: reason withheld\")";
+    let failing =
+        "!Error from server (InternalError): an error on the server (\"[+]ping ok\\n[-]etcd failed: reason withheld\")";
     Cluster::kubeadm()
         .with("readyz", failing)
         .with("readyz/etcd", failing)
@@ -225,7 +249,8 @@ fn a_users_failing_pods_are_warnings() {
     let restarted = |name: &str, when: &str| {
         let mut pod = pod("shop", name, json!({}));
         pod["status"]["containerStatuses"][0]["restartCount"] = 9.into();
-        pod["status"]["containerStatuses"][0]["lastState"] = json!({ "terminated": { "reason": "OOMKilled", "finishedAt": when } });
+        pod["status"]["containerStatuses"][0]["lastState"] =
+            json!({ "terminated": { "reason": "OOMKilled", "finishedAt": when } });
         pod
     };
     let pulling = |number| waiting(replica("shop", "web", number), "ImagePullBackOff", 0);
@@ -239,8 +264,15 @@ fn a_users_failing_pods_are_warnings() {
 
 #[test]
 fn the_last_of_five_thousand_pods_is_seen() {
-    let pods = (1..5000).map(|number| replica("shop", "web", number)).chain([waiting(replica("shop", "db", 1), "ErrImagePull", 0)]);
-    Cluster::kubeadm().with(ALL_PODS, list(pods)).examine(0).troubles(&["warn workloads unhealthy: shop/db-5d4f-1: ErrImagePull"]);
+    let pods = (1..5000).map(|number| replica("shop", "web", number)).chain([waiting(
+        replica("shop", "db", 1),
+        "ErrImagePull",
+        0,
+    )]);
+    Cluster::kubeadm()
+        .with(ALL_PODS, list(pods))
+        .examine(0)
+        .troubles(&["warn workloads unhealthy: shop/db-5d4f-1: ErrImagePull"]);
 }
 
 /// Replies recorded from real clusters by replicatedhq/troubleshoot (`pkg/analyze/files`), which are not ours to ship.
@@ -252,9 +284,15 @@ fn recorded_replies_get_the_right_verdicts() {
     for (name, verdict) in [
         ("image-pull-fail", "message-image-pull-fail/no-image-deployment-849c4c4958-rxqmt: ErrImagePull"),
         ("oomkill-pod", "message-oomkill-pod/oom-kill-job3-gbb89: OOMKilled"),
-        ("pending-pod-resources", "message-pending-pod-resources/pending-pod-resources-5fddcf7688-djjfc: Unschedulable: 0/1 nodes"),
+        (
+            "pending-pod-resources",
+            "message-pending-pod-resources/pending-pod-resources-5fddcf7688-djjfc: Unschedulable: 0/1 nodes",
+        ),
         ("pod-crashloop-backoff", "message-pod-crashloop-backoff/init-demo: CrashLoopBackOff"),
-        ("pod-init-crashloop-backoff", "message-pod-init-crashloop-backoff/init-demo2: RunContainerError in the init container install"),
+        (
+            "pod-init-crashloop-backoff",
+            "message-pod-init-crashloop-backoff/init-demo2: RunContainerError in the init container install",
+        ),
     ] {
         let cluster = Cluster::kubeadm().with(ALL_PODS, sample(&format!("pods-{name}")));
         cluster.examine(0).troubles(&[&format!("warn workloads unhealthy: {verdict}")]);

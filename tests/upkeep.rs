@@ -38,38 +38,49 @@ fn assert_order(ran: &Ran, steps: &[&str]) {
 
 #[test]
 fn a_live_control_plane_goes_last_and_a_dead_one_first() {
-    let live = graph("replace-control-plane", HOSTS, "old=cp1 new=cp4 endpoint_type=pod endpoint_pods=app=alive vmid=9001").ok();
-    assert_order(&live, &[
-        "etcd.backup.fetch@cp2",
-        "join.enter.join.node@cp4",
-        "gates.serving.serving@cp4",
-        "gates.endpoint_covered.pod@cp4",
-        "retire.leave.endpoint@cp1",
-        "retire.leave.reset.wipe@cp1",
-        "retire.forget.node@cp2",
-        "vm.destroy@pve",
-    ]);
+    let live =
+        graph("replace-control-plane", HOSTS, "old=cp1 new=cp4 endpoint_type=pod endpoint_pods=app=alive vmid=9001")
+            .ok();
+    assert_order(
+        &live,
+        &[
+            "etcd.backup.fetch@cp2",
+            "join.enter.join.node@cp4",
+            "gates.serving.serving@cp4",
+            "gates.endpoint_covered.pod@cp4",
+            "retire.leave.endpoint@cp1",
+            "retire.leave.reset.wipe@cp1",
+            "retire.forget.node@cp2",
+            "vm.destroy@pve",
+        ],
+    );
     let dead = graph("replace-control-plane", HOSTS, "old=cp1 new=cp4 dead=true").ok().never_says("@cp1");
     assert_order(&dead, &["etcd.backup.fetch@cp2", "clear.forget.member@cp2", "join.enter.join.node@cp4"]);
 }
 
 #[test]
 fn an_upgrade_takes_control_planes_singly_and_then_workers_in_batches() {
-    assert_order(&graph("upgrade", HOSTS, "batch=2").ok(), &[
-        "etcd.backup.fetch@cp1",
-        "control_planes.node.kubeadm@cp1",
-        "control_planes.serving.serving@cp1",
-        "control_planes.node.kubeadm@cp2",
-        "control_planes.serving.serving@cp4",
-        "workers.node.kubelet@w2",
-        "workers.node.drain.cordon@w3",
-    ]);
+    assert_order(
+        &graph("upgrade", HOSTS, "batch=2").ok(),
+        &[
+            "etcd.backup.fetch@cp1",
+            "control_planes.node.kubeadm@cp1",
+            "control_planes.serving.serving@cp1",
+            "control_planes.node.kubeadm@cp2",
+            "control_planes.serving.serving@cp4",
+            "workers.node.kubelet@w2",
+            "workers.node.drain.cordon@w3",
+        ],
+    );
 }
 
 #[test]
 fn a_clone_is_made_before_it_joins() {
     let clone = "name=w9 vmid=9009 address=192.0.2.29/24 gateway=192.0.2.1 ssh_key=/key kubernetes_version=1.34.3";
-    assert_order(&graph("add-node", HOSTS, clone).ok(), &["vm.clone.create@pve", "vm.booted.boot@pve", "node.enter.join.node@w9"]);
+    assert_order(
+        &graph("add-node", HOSTS, clone).ok(),
+        &["vm.clone.create@pve", "vm.booted.boot@pve", "node.enter.join.node@w9"],
+    );
 }
 
 #[test]
