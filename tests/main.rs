@@ -14,6 +14,7 @@ mod embedding;
 mod helpers;
 mod inventory;
 mod journal;
+mod node_files;
 mod quoting;
 mod real_hosts;
 mod real_hosts_links;

@@ -42,7 +42,9 @@ fn containerd_accepts_the_configuration_made_from_each_starting_point() {
             sandbox.write("config.toml", start);
             configure(&sandbox, version).ok();
             let dump = sandbox.read("dump.toml").replace('\'', "\"");
-            for wanted in ["SystemdCgroup = true", "\"mirror.example/pause:9\"", "\"/opt/cni/bin\"", "disabled_plugins = []"] {
+            for wanted in
+                ["SystemdCgroup = true", "\"mirror.example/pause:9\"", "\"/opt/cni/bin\"", "disabled_plugins = []"]
+            {
                 assert!(dump.contains(wanted), "containerd {version} lacks {wanted}, starting from {start}");
             }
             assert!(!dump.contains("old.example"));
@@ -56,7 +58,8 @@ fn containerd_accepts_the_configuration_made_from_each_starting_point() {
 #[test]
 fn an_import_that_overrides_the_cgroup_driver_is_noticed() {
     let sandbox = Sandbox::new();
-    let import = sandbox.write("import.toml", "version = 2\n[plugins.\"io.containerd.grpc.v1.cri\"]\nenable_selinux = false\n");
+    let import =
+        sandbox.write("import.toml", "version = 2\n[plugins.\"io.containerd.grpc.v1.cri\"]\nenable_selinux = false\n");
     let start = format!("version = 2\nimports = [{import:?}]\n");
     sandbox.write("config.toml", &start);
     configure(&sandbox, "1.7").exits(1).says("not in effect");
@@ -80,7 +83,8 @@ fn containerd_settings_that_would_be_lost_are_refused() {
 
 #[test]
 fn a_bad_mirror_is_refused_before_anything_connects() {
-    let recipe = |registries| format!("use std/containerd\ncall containerd.mirrors(registries: {registries}) on local\n");
+    let recipe =
+        |registries| format!("use std/containerd\ncall containerd.mirrors(registries: {registries}) on local\n");
     let refusal = |registries| Sandbox::new().run(&recipe(registries), &["--dry-run", "--offline"]).exits(2);
     refusal(r#"#{ "../x": "https://mirror.example" }"#).says("not a registry's name");
     refusal(r#"#{ "docker.io": "mirror.example" }"#).says("must be an http:// or https:// URL");
@@ -130,7 +134,10 @@ fn kubeadm_accepts_every_generated_file() {
         let images = |name| output_of(sandbox.program(&kubeadm).args(["config", "images", "list", "--config", name]));
         assert!(images("init").lines().any(|image| image == sandbox.read("pause")));
         assert!(images("init").contains("registry.k8s.io/kube-proxy"));
-        assert!(images("balanced").contains("mirror.example/k8s/kube-apiserver") && !images("balanced").contains("kube-proxy"));
+        assert!(
+            images("balanced").contains("mirror.example/k8s/kube-apiserver")
+                && !images("balanced").contains("kube-proxy")
+        );
     }
 }
 
@@ -138,7 +145,9 @@ fn kubeadm_accepts_every_generated_file() {
 fn evaluate(expression: &str, input: &str) -> String {
     let sandbox = Sandbox::new();
     sandbox.write("input", input);
-    let step = format!("step write {{\n  let input = read(\"$ROOT/input\")\n  file \"$ROOT/output\", content: {expression}\n}}");
+    let step = format!(
+        "step write {{\n  let input = read(\"$ROOT/input\")\n  file \"$ROOT/output\", content: {expression}\n}}"
+    );
     sandbox.run(&format!("use std/containerd\nuse std/node\n{step}\n"), &[]).ok();
     sandbox.read("output")
 }
@@ -171,7 +180,10 @@ fn an_apt_mirror_replaces_only_the_distributions_archives() {
 fn only_swap_lines_of_fstab_are_commented_out() {
     let kept = "/dev/mapper/swap /swap ext4 defaults 0 1\n#/old none swap sw 0 0\n";
     let fstab = format!("{kept}/swap.img\tnone\tswap\tsw\t0\t0\n");
-    assert_eq!(evaluate("node.fstab_without_swap(input)", &fstab), format!("{kept}# /swap.img\tnone\tswap\tsw\t0\t0\n"));
+    assert_eq!(
+        evaluate("node.fstab_without_swap(input)", &fstab),
+        format!("{kept}# /swap.img\tnone\tswap\tsw\t0\t0\n")
+    );
 }
 
 #[test]
@@ -179,7 +191,8 @@ fn a_cluster_that_cannot_work_is_refused_offline() {
     let recipe = concat!(env!("CARGO_MANIFEST_DIR"), "/recipes/kubeadm-cluster.kf");
     let plan = |control_planes: &[&str], setting: &str| {
         let sandbox = Sandbox::new();
-        let hosts = control_planes.iter().zip(11..).map(|(name, number)| format!("{name} ansible_host=192.0.2.{number}\n"));
+        let hosts =
+            control_planes.iter().zip(11..).map(|(name, number)| format!("{name} ansible_host=192.0.2.{number}\n"));
         sandbox.write("hosts", format!("[workers]\n[control_planes]\n{}", hosts.collect::<String>()));
         sandbox.kflow(&["run", "--dry-run", "--offline", recipe, "-i", "hosts", "--set", setting])
     };
