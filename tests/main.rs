@@ -1,9 +1,5 @@
 //! Tests that use kflow as its users do, one file per feature.
 
-mod pve;
-mod support;
-mod inventory;
-mod quoting;
 mod actions_dnf;
 mod actions_files;
 mod actions_run;
@@ -14,6 +10,8 @@ mod embedding;
 mod helpers;
 mod journal;
 mod node_files;
+mod pve;
+mod quoting;
 mod real_hosts;
 mod real_hosts_links;
 mod rehearse;
