@@ -25,3 +25,4 @@ mod ssh_trust;
 mod steps;
 mod undo;
 mod upkeep;
+mod support;
