@@ -9,7 +9,9 @@ const FAIL: &str = "\nstep boom { check `false` }";
 /// Only BusyBox and the double are on the `PATH`, so no real package manager is in reach.
 fn host(installed: Value, locked: Value) -> Sandbox {
     let mut sandbox = Sandbox::with_shell("busybox");
-    sandbox.sh(&format!("rm -f bin/rpm bin/dpkg bin/sh; ln -s {} bin/sh", find_program("dash").display()));
+    // BusyBox's own `sh` and `setsid` would prefer its `rpm` to the double.
+    let [shell, setsid] = ["dash", "setsid"].map(|name| find_program(name).display().to_string());
+    sandbox.sh(&format!("rm -f bin/rpm bin/dpkg; ln -sf {shell} bin/sh; ln -sf {setsid} bin/setsid"));
     let python = sandbox.sh("python3 -c 'import sys; print(sys.executable)'");
     let double = concat!(env!("CARGO_MANIFEST_DIR"), "/../tests/doubles/dnf");
     for (name, flag) in [("dnf", ""), ("rpm", "--as-rpm")] {

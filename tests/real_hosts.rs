@@ -75,7 +75,7 @@ fn a_decorated_prompt_is_answered_and_the_state_folder_survives_sudo() {
     );
     let sshd = Sshd::with_accounts("", &accounts);
     work(&sshd, r#"user: "ops", sudo: true, sudo_password: "secret""#, "~").ok().says("ran as root");
-    assert_eq!(sshd.ssh("root@h1", "cat 'my state/format'; ls /var/lib"), "1\nsudo\n");
+    assert_eq!(sshd.ssh("root@h1", "cat 'my state/format'; test ! -e /var/lib/kflow"), "1\n");
 }
 
 #[test]

@@ -116,10 +116,16 @@ k_show() {
 
 # k_find_tree SESSION: narrows k_tree to the living, and adds the session's members and all their descendants.
 k_find_tree() {
+    # One `cat` is far quicker than `read`, which takes a byte at a time. Without a list, nothing is confirmed gone.
+    k_living=$(cat /proc/[0-9]*/stat 2>/dev/null |
+        LC_ALL=C sed -n 's/^\([0-9]*\) (.*) [^Z] \([0-9]*\) [0-9]* \([0-9]*\) .*/\1:\2:\3/p')
+    [ -n "$k_living" ] || return 0
     k_known=" $k_tree " k_tree=''
+    # Process ids wrap around, so a child may be listed before its parent.
     for k_pass in first second; do
-        for k_entry in /proc/[0-9]*; do
-            k_process "${k_entry#/proc/}" || continue
+        for k_entry in $k_living; do
+            k_pid=${k_entry%%:*} k_session=${k_entry##*:} k_parent=${k_entry#*:}
+            k_parent=${k_parent%:*}
             case "$k_tree " in *" $k_pid "*) continue ;; esac
             case "$k_known$k_tree " in
                 *" $k_pid "* | *" $k_parent "*) ;;

@@ -34,13 +34,13 @@ k_clock() {
     k_now=$((${k_now%.*} * 100 + 1${k_now#*.} - 100))
 }
 
-# k_process PID: sets k_pid, k_parent, k_session and k_started. Fails if the process is gone or a zombie.
+# k_process PID: sets k_pid and k_started. Fails if the process is gone or a zombie.
 k_process() {
     { read -r k_status <"/proc/$1/stat"; } 2>/dev/null || return 1
     k_pid=${k_status%% *}
     # shellcheck disable=SC2086 # The fields after the command's name are numbers and one letter.
     set -- ${k_status##*) }
-    k_parent=$2 k_session=$4 k_started=${20}
+    k_started=${20}
     [ "$1" != Z ]
 }
 
