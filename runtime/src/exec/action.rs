@@ -226,7 +226,7 @@ impl Walk {
     }
 
     fn keep_output(&mut self, result: &CommandResult) {
-        if let Some(change) = self.changes.last_mut().filter(|_| !self.secretive) {
+        if let Some(change) = self.changes.last_mut().filter(|_| !self.withholds) {
             change.output = Some(self.eval.context.secrets.tail(&printed(result))).filter(|output| !output.is_empty());
         }
     }

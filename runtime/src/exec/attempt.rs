@@ -77,7 +77,7 @@ impl Walk {
             }
         };
         context.emit(Event::Applying { id: self.id(), summary: ticket.summary });
-        let (id, shown, marker) = (self.id(), !self.secretive, self.marker());
+        let (id, shown, marker) = (self.id(), !self.withholds, self.marker());
         let output = |line: &str| {
             if shown {
                 context.emit(Event::Output { id: id.clone(), line: line.into() });

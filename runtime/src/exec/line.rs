@@ -23,6 +23,7 @@ impl Walk {
                     self.blocks_ahead = statements::next_blocks(&statements[index..]);
                 }
                 self.statement(statement).await?;
+                self.withholds &= self.shows_output_after != Some(statement.span);
             }
             self.eval.target = target;
             Ok(())
@@ -103,7 +104,7 @@ impl Walk {
                 }
             }
             Kind::Require { condition, message } if self.recall(key)?.is_none() => {
-                if let Err(failure) = self.eval.insist(condition, !self.secretive).await {
+                if let Err(failure) = self.eval.insist(condition, !self.withholds).await {
                     return Err(self.eval.explain(failure, message.as_ref()).await.into());
                 }
                 self.remember(key, Value::Unit, false);
@@ -118,7 +119,7 @@ impl Walk {
             // A check that a later change followed described a state that is gone, so it is not tried again.
             Kind::Check(check) if self.pass != Pass::CatchUp && self.recall(key)?.is_none() => {
                 self.renew_link()?;
-                self.eval.check(check, !self.secretive).await?;
+                self.eval.check(check, !self.withholds).await?;
                 self.remember(key, Value::Unit, false);
             }
             Kind::Output { name, value: expr } => {

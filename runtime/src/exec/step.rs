@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use kflow_lang::{Body, Kind, Plan, Step, Value, Work};
+use kflow_lang::{Body, Plan, Span, Statement, Step, Value, Work};
 use petgraph::graph::NodeIndex;
 use regex::Regex;
 
@@ -68,8 +68,11 @@ pub(super) struct Walk {
     pub settings: Settings,
     /// The step is in a batch of a rolling stage.
     pub batch: Option<usize>,
-    /// The step makes secrets, so what its commands print is held back.
+    /// The step makes secrets, so the values that it reads from hosts are kept out of the journal.
     pub secretive: bool,
+    /// What commands print may hold a secret that is not marked yet.
+    pub withholds: bool,
+    pub shows_output_after: Option<Span>,
     /// Variables whose values may hold a secret that can't be recognised.
     pub hidden_locals: HashSet<String>,
     pub key_prefix: String,
@@ -103,15 +106,20 @@ pub(super) fn step_at(plan: &Plan, node: NodeIndex) -> Option<&Step> {
     }
 }
 
+fn marks_secrets(eval: &Evaluator, lines: &[Statement]) -> bool {
+    statements::flatten(lines).into_iter().flat_map(statements::expressions).any(|expr| eval.uses(expr).secrets)
+}
+
+fn has_secret_command(lines: &[Statement]) -> bool {
+    statements::actions(lines).any(|call| call.arguments.iter().any(|(name, _)| name == "secret"))
+}
+
 impl Walk {
     pub fn new(context: &Arc<Context>, plan: &Plan, node: NodeIndex, pass: Pass, slot: Slot) -> Box<Self> {
         let step = step_at(plan, node).expect("only steps are walked");
         let eval = Evaluator::new(context, plan, &plan.graph()[node].id, &step.env, &step.host);
-        let blocks = [&step.body.statements].into_iter().chain(&step.body.rollbacks);
-        let secretive = blocks.flat_map(|block| statements::flatten(block)).any(|statement| {
-            statements::expressions(statement).into_iter().any(|expr| eval.uses(expr).secrets)
-                || matches!(&statement.kind, Kind::Action(call) if call.arguments.iter().any(|(name, _)| name == "secret"))
-        });
+        let mut blocks = [&step.body.statements].into_iter().chain(&step.body.rollbacks);
+        let secretive = blocks.any(|block| marks_secrets(&eval, block) || has_secret_command(block));
         let batch =
             enclosing(plan, plan.graph()[node].section).find(|&section| plan.sections()[section].batch.is_some());
         Box::new(Self {
@@ -123,6 +131,8 @@ impl Walk {
             settings: Settings::default(),
             batch,
             secretive,
+            withholds: secretive,
+            shows_output_after: None,
             hidden_locals: HashSet::new(),
             key_prefix: String::new(),
             keys_used: HashMap::new(),
@@ -221,6 +231,12 @@ impl Walk {
 
     async fn run_body(&mut self) -> Result<(), Stop> {
         let body = self.body.clone();
+        // Once the last `secret()` has been passed, redaction knows every secret, and output can be shown again.
+        let unmarked = match self.secretive && !has_secret_command(&body.statements) {
+            true => (0..body.statements.len()).rfind(|&line| marks_secrets(&self.eval, &body.statements[line..=line])),
+            false => None,
+        };
+        self.shows_output_after = unmarked.map(|line| body.statements[line].span);
         self.block(&body.statements).await?;
         if self.pass == Pass::Forward {
             self.keep_change().await?;
@@ -241,7 +257,7 @@ impl Walk {
     }
 
     pub fn withhold_output(&self, mut failure: Failure) -> Failure {
-        if self.secretive && !failure.output.is_empty() {
+        if self.withholds && !failure.output.is_empty() {
             failure.output = "(withheld, because this step handles secrets)".into();
         }
         failure

@@ -269,7 +269,7 @@ impl Walk {
         self.eval.target.clone_from(&self.host);
         for (key, check) in self.health_checks().into_iter().filter(|(key, _)| node.saved.contains_key(key)) {
             if self.recall(&key)? == Some(Value::Bool(true)) {
-                self.eval.check(&check, !self.secretive).await.map_err(|failure| Failure {
+                self.eval.check(&check, !self.withholds).await.map_err(|failure| Failure {
                     message: format!("the step is undone, but what held before it does not hold again: {failure}"),
                     ..failure
                 })?;
