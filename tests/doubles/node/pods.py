@@ -30,6 +30,8 @@ def ip(*words):
 
 def host_path(source):
     path, kind = Path(source["path"]), source.get("type", "")
+    if path.is_relative_to("/usr/libexec") and not path.exists():
+        return None  # the folder for volume plugins, which can't be made in a read-only /usr
     if kind == "DirectoryOrCreate":
         path.mkdir(parents=True, exist_ok=True)
     elif kind == "FileOrCreate":

@@ -79,7 +79,7 @@ def start(record, words, env, mounts, network):
             stdin=subprocess.DEVNULL,
             stdout=log,
             stderr=log,
-            start_new_session=True,
+            process_group=0,
         )
     threading.Thread(target=process.wait, daemon=True).start()
     record["pid"] = process.pid

@@ -254,6 +254,9 @@ class Node:
                 start_new_session=True,
             )
         wait_for(f"{self.name} to start", lambda: run("pgrep", "-P", parent.pid), 30, 0.1)
+        # The kernel shares the processor between sessions, so a node takes the priority of the one that boots it.
+        if (group := Path("/proc/self/autogroup")).exists() and group.read_text():
+            Path(f"/proc/{parent.pid}/autogroup").write_text(group.read_text().split()[-1])
         self.init.remember(int(run("pgrep", "-P", parent.pid)))
         run(*self.lab.inside(), "ip", "link", "delete", self.name, check=False)
         peer = f"peer eth0 address 02:00:00:00:00:{self.number:02} netns {self.init.pid}"

@@ -53,7 +53,7 @@ class Trial:
         self.lab = Lab(name)
         self.layout = kubeasz.build(self.lab, **shape)
         self.nodes = self.lab.nodes()
-        self.sittings = 0
+        self.sittings, self.run_id = 0, ""
         self.writer: witness.Writer | None = None
         self.census = witness.Census(self.nodes)
         say(f"the cluster is up in {self.lab.folder}")
@@ -120,8 +120,10 @@ class Trial:
         (self.lab.folder / "vars.json").write_text(json.dumps(given))
         return ["run", RECIPE, "-i", self.lab.folder / "hosts", "--vars", self.lab.folder / "vars.json", *more]
 
-    def kflow(self, *words: object, exits: int | None = 0, kill_when: Callable[[], object] | None = None) -> Ran:
+    def kflow(self, *words: object, exits: int = 0, kill_when: Callable[[], object] | None = None) -> Ran:
         """Runs kflow to its end, or sends it SIGKILL as soon as `kill_when` holds."""
+        if words[0] == "resume":
+            words = ("resume", self.run_id, *words[1:])
         self.sittings += 1
         log = self.lab.folder / f"kflow-{self.sittings}.log"
         with open(log, "w") as output:
@@ -135,15 +137,11 @@ class Trial:
         finally:
             process.kill()
         ran = Ran(process.wait(), log.read_text())
-        if exits is not None and ran.code != (-9 if kill_when else exits):
+        for event in ran.events("run_started"):
+            self.run_id = event["run"]
+        if ran.code != (-9 if kill_when else exits):
             raise SystemExit(f"FAILED: kflow {words[0]} ended with {ran.code}; see {log}\n{ran.text[-3000:]}")
         return ran
-
-    def runs(self) -> list[str]:
-        """The ids of the runs that changed something, oldest first."""
-        texts = [(self.lab.folder / f"kflow-{n + 1}.log").read_text() for n in range(self.sittings)]
-        changed = [ran for ran in (Ran(0, text) for text in texts) if ran.steps("changed")]
-        return list(dict.fromkeys(event["run"] for ran in changed for event in ran.events("run_started")))
 
     def close(self) -> None:
         self.census.done.set()
