@@ -32,7 +32,7 @@ impl Cluster {
             let config = format!(
                 "name: m{n}\ndata-dir: data\nlisten-client-urls: {client}\nadvertise-client-urls: {client}\n\
                  listen-peer-urls: {peer}\ninitial-advertise-peer-urls: {peer}\ninitial-cluster: {peers}\n\
-                 election-timeout: 5000\n"
+                 election-timeout: 5000\nenable-grpc-gateway: true\n"
             );
             cluster.sandbox.write(&format!("m{n}/etcd.yaml"), config);
             cluster.shell(n, "exec 9>>etcd.lock; flock 9; etcd --config-file etcd.yaml >etcd.log 2>&1 & echo $! >etcd.pid");
