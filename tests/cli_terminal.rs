@@ -106,7 +106,7 @@ fn progress_shows_output_and_waits_and_leaves_no_trace() {
     sandbox.write("ready", "");
     let screen = terminal.shows("exit 0");
     assert!(
-        screen.contains("Done: 1 ok, 2 changed") && !screen.contains("waiting for") && !screen.contains('─'),
+        screen.contains("Steps: 1 ok, 2 changed") && !screen.contains("waiting for") && !screen.contains('─'),
         "{screen}"
     );
 }

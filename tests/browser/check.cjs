@@ -86,7 +86,9 @@ async function checkMermaid(page, name) {
   const chart = fs.readFileSync(path.join(folder, `${name}.mermaid`), "utf8");
   await page.evaluate(async (chart) => (document.body.innerHTML = (await mermaid.render("chart", chart)).svg), chart);
   assert.equal(await page.locator(".node").count(), chart.split(":::").length - 1);
-  if (name === "failed-run") assert.ok((await page.locator("#chart").textContent()).includes(odd));
+  // Mermaid wraps a label at its spaces.
+  const unspaced = (text) => text.replaceAll(" ", "");
+  if (name === "failed-run") assert.ok(unspaced(await page.locator("#chart").textContent()).includes(unspaced(odd)));
   await shoot(page, `${name}.mermaid`);
 }
 

@@ -1,7 +1,7 @@
 //! The state that a step is drawn in. Each has a symbol and words, so that colour is never the only sign.
 
 use super::terminal::Tone;
-use crate::{Status, StepHistory};
+use crate::{Status, StepHistory, UndoReport};
 
 /// What became of a step on one host. The most pressing comes first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -39,9 +39,19 @@ impl Mark {
         let status = history.report.as_ref().map_or(Self::Unfinished, |report| report.status.into());
         match &history.undo {
             _ if status == Self::Failed => status,
-            Some(undo) if undo.failure.is_some() || !undo.left.is_empty() => Self::NotUndone,
-            Some(undo) if !undo.temporary => Self::Undone,
-            _ => status,
+            Some(undo) => {
+                Self::of_undo(undo).filter(|&mark| mark == Self::NotUndone || !undo.temporary).unwrap_or(status)
+            }
+            None => status,
+        }
+    }
+
+    /// None if there was nothing to undo, as after `rollback none`.
+    pub fn of_undo(undo: &UndoReport) -> Option<Self> {
+        if undo.failure.is_some() || !undo.left.is_empty() {
+            Some(Self::NotUndone)
+        } else {
+            (!undo.undone.is_empty()).then_some(Self::Undone)
         }
     }
 

@@ -75,7 +75,12 @@ impl Palette {
     /// A change's summary, and under it its diff.
     pub fn change(self, change: &ChangeReport) -> Vec<String> {
         let mut lines = self.lines(Tone::Plain, &change.summary);
-        lines.extend(indent(change.diff.iter().flat_map(|diff| self.diff(diff))));
+        if let Some(diff) = &change.diff {
+            // The two header lines would only repeat a path that the summary has.
+            let path = diff.lines().next().and_then(|line| line.strip_prefix("--- "));
+            let repeated = if path.is_some_and(|path| change.summary.contains(path)) { 2 } else { 0 };
+            lines.extend(indent(self.diff(diff).into_iter().skip(repeated)));
+        }
         lines
     }
 

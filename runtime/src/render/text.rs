@@ -136,7 +136,7 @@ impl Text<'_> {
             lines.extend(probes.flat_map(|probe| palette.lines(Tone::Faint, &format!("probed: {probe}"))));
         }
         let Some(history) = self.diagram.history(node) else { return lines };
-        if let Some(undo) = &history.undo {
+        if let Some(undo) = history.undo.as_ref().filter(|undo| Mark::of_undo(undo).is_some()) {
             lines.push(palette.paint(Tone::Note, "undo:"));
             lines.extend(indent(palette.undo(undo)));
         }

@@ -171,7 +171,10 @@ impl Log {
     }
 
     fn undo(&mut self, undo: &UndoReport) -> Vec<String> {
-        let mark = if undo.failure.is_none() && undo.left.is_empty() { Mark::Undone } else { Mark::NotUndone };
+        let Some(mark) = Mark::of_undo(undo) else {
+            let is_shown = !undo.temporary && !self.is_fleet;
+            return if is_shown { self.note(Tone::Faint, "", &undo.id, "nothing to undo") } else { Vec::new() };
+        };
         if self.is_folded(&undo.id, mark) {
             return Vec::new();
         }

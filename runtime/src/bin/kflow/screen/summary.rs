@@ -2,7 +2,7 @@
 
 use indexmap::{IndexMap, IndexSet};
 use kflow::render::Mark;
-use kflow::render::terminal::{Palette, Tone, count, duration, indent, name_list};
+use kflow::render::terminal::{Palette, Tone, duration, indent, name_list};
 use kflow::{FailureKind, Finding, Level, Next, Outcome, Proof, UndoReport, Verdict};
 
 use super::table::{plain, table};
@@ -39,8 +39,6 @@ impl Summary<'_> {
     /// The verdict and the next commands come last, where the eye is when the run ends.
     pub fn lines(&self) -> Vec<String> {
         let outcome = self.outcome;
-        let (undone, left): (Vec<_>, Vec<_>) =
-            outcome.undos.iter().partition(|undo| undo.failure.is_none() && undo.left.is_empty());
         let in_effect =
             self.grouped(outcome.in_effect.iter().map(|id| (id.as_str(), Vec::new())), Tone::Change, usize::MAX);
         let sections = [
@@ -49,10 +47,10 @@ impl Summary<'_> {
             self.section("Rehearsal", self.rehearsal()),
             self.section("What failed", self.problems(false)),
             self.section("Why it paused", self.problems(true)),
-            self.section("Undone", self.undone(&undone)),
-            self.section("Not undone", self.left(&left)),
+            self.section("Undone", self.undone()),
+            self.section("Not undone", self.left()),
             self.section("Temporary steps still in effect", in_effect),
-            vec![String::new(), self.verdict()],
+            vec![String::new(), self.verdict(), self.counts()],
             next_commands(self.palette, &outcome.next),
         ];
         sections.concat()
@@ -78,6 +76,8 @@ impl Summary<'_> {
         for (id, lines) in entries {
             groups.entry((step_name(id), lines)).or_default().extend(host_name(id));
         }
+        // Hosts end in any order. By length first, web2 comes before web10.
+        groups.values_mut().for_each(|hosts| hosts.sort_by_key(|host| (host.len(), *host)));
         let (most, columns) = if self.verbose { (usize::MAX, usize::MAX) } else { (most, 60) };
         let mut lines = Vec::new();
         for ((name, details), hosts) in groups.iter().take(most) {
@@ -100,30 +100,37 @@ impl Summary<'_> {
         let problems =
             self.outcome.problems.iter().filter(|problem| (problem.failure.kind == FailureKind::Paused) == pauses);
         let entries = problems.map(|problem| {
+            let failure = &problem.failure;
+            let reasons = [&failure.message].into_iter().chain(&failure.hint);
             let lines = match pauses {
-                true => self.palette.lines(
-                    Tone::Plain,
-                    &[Some(&problem.failure.message), problem.failure.hint.as_ref()]
-                        .into_iter()
-                        .flatten()
-                        .cloned()
-                        .collect::<Vec<_>>()
-                        .join("\n"),
-                ),
-                false => self.palette.failure(&problem.failure),
+                true => reasons.flat_map(|text| self.palette.lines(Tone::Plain, text)).collect(),
+                false => self.palette.failure(failure),
             };
             (problem.id.as_str(), lines)
         });
         self.grouped(entries, Tone::Strong, if self.occasion.is_preview() { usize::MAX } else { MOST_ENTRIES })
     }
 
-    fn undone(&self, undos: &[&UndoReport]) -> Vec<String> {
-        self.grouped(undos.iter().map(|undo| (undo.id.as_str(), Vec::new())), Tone::Note, 2 * MOST_ENTRIES)
+    fn undos(&self, mark: Mark) -> impl Iterator<Item = &UndoReport> {
+        self.outcome.undos.iter().filter(move |undo| Mark::of_undo(undo) == Some(mark))
     }
 
-    fn left(&self, undos: &[&UndoReport]) -> Vec<String> {
+    fn undone(&self) -> Vec<String> {
+        // A note says what an undo can't put back, such as a reboot that is owed.
+        let notes = |undo: &UndoReport| {
+            let notes = undo.undone.iter().filter(|line| line.starts_with("note: "));
+            notes.flat_map(|note| self.palette.lines(Tone::Change, note)).collect()
+        };
+        let mut entries: Vec<(&str, Vec<String>)> =
+            self.undos(Mark::Undone).map(|undo| (undo.id.as_str(), notes(undo))).collect();
+        entries.sort_by_key(|(_, notes)| notes.is_empty());
+        self.grouped(entries.into_iter(), Tone::Note, 2 * MOST_ENTRIES)
+    }
+
+    fn left(&self) -> Vec<String> {
         let only_left = |undo: &UndoReport| self.palette.undo(&UndoReport { undone: Vec::new(), ..undo.clone() });
-        self.grouped(undos.iter().map(|undo| (undo.id.as_str(), only_left(undo))), Tone::Strong, 2 * MOST_ENTRIES)
+        let entries = self.undos(Mark::NotUndone).map(|undo| (undo.id.as_str(), only_left(undo)));
+        self.grouped(entries, Tone::Strong, 2 * MOST_ENTRIES)
     }
 
     fn findings(&self) -> Vec<String> {
@@ -214,32 +221,30 @@ impl Summary<'_> {
             }
             (Verdict::Paused, _) => (Tone::Change, "Paused"),
             (_, Occasion::DryRun | Occasion::Offline) => (Tone::Bad, "Dry run failed, nothing was changed"),
-            (Verdict::Failed, _) if outcome.undos.is_empty() => (Tone::Bad, "Failed"),
+            (Verdict::Failed, _) if self.undos(Mark::Undone).next().is_none() => (Tone::Bad, "Failed"),
             (Verdict::Failed, _) if outcome.kept > 0 => (Tone::Bad, "Failed, and rolled back to the last checkpoint"),
             (Verdict::Failed, _) => (Tone::Bad, "Failed, and rolled back"),
             (Verdict::Incomplete, _) => (Tone::Bad, "Failed, with changes left in place"),
         };
-        let mut parts = Vec::new();
-        if self.occasion != Occasion::Rollback {
-            parts.extend(
-                outcome
-                    .counts
-                    .iter()
-                    .filter(|(_, steps)| **steps > 0)
-                    .map(|(&status, steps)| format!("{steps} {}", Mark::from(status).words())),
-            );
-            parts.extend((outcome.not_run > 0).then(|| format!("{} not run", outcome.not_run)));
-        }
-        let undone = outcome.undos.iter().filter(|undo| undo.failure.is_none() && undo.left.is_empty()).count();
-        let mut text = parts.join(", ");
-        let afterwards = [(undone, "undone"), (outcome.undos.len() - undone, "not undone"), (outcome.kept, "kept")];
-        for (steps, fate) in afterwards.into_iter().filter(|(steps, _)| {
-            *steps > 0 && (outcome.verdict != Verdict::Done || self.occasion == Occasion::Rollback)
-        }) {
-            text.push_str(&format!("{}{} {fate}", if text.is_empty() { "" } else { "; " }, count(steps, "step")));
-        }
         let time = self.palette.paint(Tone::Faint, &format!("({})", duration(outcome.duration_ms)));
-        format!("{}: {} {time}", self.palette.paint(tone, words), if text.is_empty() { "nothing to do" } else { &text })
+        format!("{} {time}", self.palette.paint(tone, words))
+    }
+
+    /// How the steps ended, and then what a rollback made of them.
+    fn counts(&self) -> String {
+        let outcome = self.outcome;
+        let ended = outcome.counts.iter().map(|(&status, &steps)| (steps, Mark::from(status).words()));
+        let ended =
+            ended.chain([(outcome.not_run, Mark::NotRun.words())]).filter(|_| self.occasion != Occasion::Rollback);
+        let fates = [Mark::Undone, Mark::NotUndone].map(|mark| (self.undos(mark).count(), mark.words()));
+        let fates = fates.into_iter().chain([(outcome.kept, "kept")]);
+        let list = |counts: Vec<(usize, &str)>| {
+            let words: Vec<String> =
+                counts.iter().filter(|(steps, _)| *steps > 0).map(|(steps, what)| format!("{steps} {what}")).collect();
+            (!words.is_empty()).then(|| words.join(", "))
+        };
+        let lists: Vec<String> = [list(ended.collect()), list(fates.collect())].into_iter().flatten().collect();
+        if lists.is_empty() { "Steps: none".to_owned() } else { format!("Steps: {}", lists.join("; then ")) }
     }
 }
 
