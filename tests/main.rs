@@ -1,21 +1,17 @@
 //! Tests that use kflow as its users do, one file per feature.
 
-mod pve;
-mod support;
-mod cli;
-mod cli_authoring;
-mod cli_terminal;
-mod graph;
-mod inventory;
-mod quoting;
 mod actions_dnf;
 mod actions_files;
 mod actions_run;
+mod cli;
+mod cli_authoring;
+mod cli_terminal;
 mod crashes;
 mod deadman;
 mod doctor;
 mod embedding;
 mod etcd_rolling;
+mod graph;
 mod helpers;
 mod inventory;
 mod journal;
