@@ -12,6 +12,8 @@ from rootfs import SUITE, rootfs
 
 KERNEL_OPTIONS = (
     "root=/dev/vda rw console=ttyS0 quiet net.ifnames=0 "
+    # On a busy machine a guest can stall for minutes, and systemd must not take that for failure.
+    "systemd.service_watchdogs=0 systemd.default_timeout_start_sec=3600 systemd.default_device_timeout_sec=3600 "
     # What follows only saves emulated cycles.
     "mitigations=off nokaslr norandmaps audit=0 apparmor=0 init_on_alloc=0 tsc=reliable no_timer_check nowatchdog cryptomgr.notests "
     "highres=off"
