@@ -26,6 +26,7 @@ mod resume;
 mod rolling;
 mod secrets;
 mod ssh_config;
+mod ssh_cost;
 mod ssh_link;
 mod ssh_login;
 mod ssh_trust;

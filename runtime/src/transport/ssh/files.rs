@@ -8,7 +8,9 @@ use std::{fs, io};
 pub(super) fn read_text(path: &Path) -> Result<Option<String>, String> {
     match fs::read(path) {
         Ok(bytes) if bytes.contains(&0) => Err(format!("{} is not plain text; save it as UTF-8", path.display())),
-        Ok(bytes) => Ok(Some(String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').to_owned())),
+        Ok(bytes) => Ok(Some(
+            String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n"),
+        )),
         Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => Ok(None),
         Err(error) => Err(format!("can't read {}: {error}", path.display())),
     }

@@ -1,0 +1,101 @@
+//! What the benchmark's work costs, in the counts that no load on the machine can change.
+
+use std::fs;
+
+use serde_json::Value;
+
+use crate::support::{Ran, Running, Sandbox, Sshd, output_of};
+
+const WORK: &str = include_str!("../bench/work/work.kf");
+const CHANGES: u64 = 40;
+const PROBES: u64 = 10;
+
+/// Programs that the host's side may start. Each is wrapped by a script that counts it.
+const PROGRAMS: [&str; 17] = [
+    "cat",
+    "chmod",
+    "chown",
+    "cp",
+    "head",
+    "id",
+    "ln",
+    "mkdir",
+    "mktemp",
+    "mv",
+    "readlink",
+    "rm",
+    "sed",
+    "setsid",
+    "sha256sum",
+    "stat",
+    "sync",
+];
+
+fn run(sandbox: &Sandbox, hosts: &str) -> Ran {
+    sandbox.write("hosts.ini", format!("[web]\n{hosts}\n"));
+    sandbox
+        .run(WORK, &["-i", "hosts.ini", "--set", &format!("root={}", sandbox.path("hosts").display()), "--json"])
+        .ok()
+}
+
+fn cost(ran: &Ran, name: &str) -> u64 {
+    let finished: &Value = &ran.events_named("run_finished")[0];
+    finished["cost"][name].as_u64().unwrap()
+}
+
+#[track_caller]
+fn assert_at_most(what: &str, count: u64, most: u64) {
+    assert!(count <= most, "{count} {what}, where {most} were enough");
+}
+
+#[test]
+fn a_change_takes_one_round_trip_and_one_journal_sync_and_a_rerun_syncs_nothing() {
+    let tools = Sandbox::new();
+    let log = tools.write("started", "");
+    for program in PROGRAMS {
+        let real = output_of(tools.program("sh").args(["-c", "command -v $0", program]));
+        let wrapper = format!("#!/bin/sh\necho {program} >>{}\nexec {} \"$@\"\n", log.display(), real.trim());
+        tools.write_executable(&format!("bin/{program}"), &wrapper);
+    }
+    let sshd = Sshd::with_path(&format!("{}:/usr/bin:/bin", tools.path("bin").display()));
+    let sandbox = Sandbox::with_sshd(&sshd);
+    fs::create_dir_all(sandbox.path("hosts/h1")).unwrap();
+    let take_programs_and_syncs = || {
+        let started = tools.read("started");
+        tools.write("started", "");
+        (started.lines().count() as u64, started.lines().filter(|&program| program == "sync").count() as u64)
+    };
+
+    let first = run(&sandbox, "h1");
+    let (programs, syncs) = take_programs_and_syncs();
+    assert_eq!(first.statuses().iter().filter(|(_, status)| status == "changed").count() as u64, CHANGES);
+    assert_eq!((cost(&first, "connections"), sshd.logins()), (1, 1));
+    // On a slow machine, what was read grows old and is read again a few times.
+    assert_at_most("round trips", cost(&first, "round_trips"), CHANGES + PROBES + 12);
+    assert_at_most("journal syncs", cost(&first, "journal_syncs"), CHANGES + 3);
+    assert_at_most("runs of sync on the host", syncs, 2 * CHANGES);
+    assert_at_most("programs on the host", programs, 8 * CHANGES);
+    assert!(syncs >= CHANGES, "only {syncs} runs of sync: a change was not made durable");
+
+    let again = run(&sandbox, "h1");
+    let (programs, syncs) = take_programs_and_syncs();
+    assert_at_most("round trips", cost(&again, "round_trips"), PROBES + 3);
+    assert_at_most("programs on the host", programs, PROBES + 10);
+    assert_eq!((cost(&again, "journal_syncs"), syncs), (0, 0));
+}
+
+#[test]
+fn more_hosts_than_descriptors_complete() {
+    let sshd = Sshd::start();
+    let sandbox = Sandbox::with_sshd(&sshd);
+    sandbox.recipe(
+        r#"
+        for n in 0..80 { host "node{{ n }}", address: "127.0.1.{{ n % 15 + 1 }}" }
+        step look on all { require exists("/") }
+        "#,
+    );
+    let mut limited = sandbox.program("sh");
+    limited.args(["-c", "ulimit -n 64 && exec \"$0\" run recipe.kf --json", env!("CARGO_BIN_EXE_kflow")]);
+    let ran = Running::start(&mut limited).wait().ok();
+    assert_eq!(ran.statuses().len(), 80);
+}
