@@ -135,6 +135,11 @@ fn a_file_that_is_neither_as_before_nor_as_after_is_a_conflict() {
     let fleet = Fleet::of(1);
     fleet.write("conf", "old");
     fleet.crash("step a on web { file \"$ROOT/conf\", content: \"new\" }", "before", 1, "\"ended\"");
+    // As after a power cut, the host has no record of the change's end either.
+    let pattern = fleet.sshd.files().path("host-state/**/attempt-1-1");
+    let record = glob::glob(pattern.to_str().unwrap()).unwrap().next().unwrap().unwrap();
+    let lines = fs::read_to_string(&record).unwrap();
+    fs::write(&record, lines.split_inclusive('\n').filter(|line| !line.starts_with("exit")).collect::<String>()).unwrap();
     fleet.write("conf", "theirs");
     fleet.kflow(&["resume"]).exits(4);
     assert_eq!(fleet.read("conf"), "theirs");
@@ -250,7 +255,7 @@ fn one_ctrl_c_stops_at_the_step_boundary_and_a_second_at_once() {
         let fleet = Fleet::of(1);
         let mut running = start_gated(&fleet, steps);
         running.interrupt();
-        running.wait_for_output("Ctrl-C");
+        running.wait_for_output("Interrupt again");
         if twice {
             running.interrupt()
         } else {

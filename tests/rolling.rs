@@ -128,11 +128,12 @@ fn a_member_that_stays_down_after_its_undo_stops_the_rollback() {
 #[test]
 fn a_watchs_failures_add_up_over_a_resume() {
     let fleet = Fleet::of(1);
-    let steps = "stage s on web {\nwatch up { check `! rm $ROOT/blip`, every: 10ms, tolerate: 1 }\nstep a { confirm \"go?\" }\n}";
+    let steps = "stage s on web {\nwatch up { check `test ! -e $ROOT/down && ! rm $ROOT/blip`, every: 2s, tolerate: 1 }\nstep a { confirm \"go?\" }\n}";
     fleet.write("blip", "");
     fleet.run(steps, &[]).exits(4);
-    fleet.write("blip", "");
-    fleet.kflow(&["resume", "--approve", "a"]).exits(1).says("failed samples: 2");
+    fleet.write("down", "");
+    let resumed = fleet.kflow(&["resume", "--approve", "a", "--json"]).exits(1).says("failed samples: 2");
+    assert_eq!(resumed.events_named("watch_failed").len(), 1);
 }
 
 #[test]

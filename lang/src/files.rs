@@ -1,6 +1,6 @@
 //! A recipe's access to its loader. What is read is remembered, so that a run sees one version and can save it.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::io;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
@@ -13,6 +13,8 @@ use crate::source::{Loader, Snapshot, Sources};
 pub struct Files {
     loader: Arc<dyn Loader>,
     snapshot: Mutex<Snapshot>,
+    /// Environment values that were read but are kept out of the snapshot, since they may be secret.
+    unsaved_env: Mutex<BTreeMap<String, String>>,
     templates: Mutex<HashMap<String, Arc<Template>>>,
 }
 
@@ -22,7 +24,7 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 
 impl Files {
     pub fn new(loader: Arc<dyn Loader>) -> Files {
-        Files { loader, snapshot: Mutex::default(), templates: Mutex::default() }
+        Files { loader, snapshot: Mutex::default(), unsaved_env: Mutex::default(), templates: Mutex::default() }
     }
 
     pub fn snapshot(&self) -> Snapshot {
@@ -46,14 +48,22 @@ impl Files {
         let value = snapshot.env.get(name).cloned().unwrap_or_else(|| self.loader.env(name));
         if remember {
             snapshot.env.insert(name.into(), value.clone());
+        } else {
+            lock(&self.unsaved_env).extend(value.clone().map(|value| (name.into(), value)));
         }
         value
+    }
+
+    pub fn unsaved_env(&self) -> BTreeMap<String, String> {
+        lock(&self.unsaved_env).clone()
     }
 
     /// Drops the environment values that have turned out to hold a secret.
     pub fn forget_env(&self, secret: &str) {
         if !secret.is_empty() {
-            lock(&self.snapshot).env.retain(|_, value| !value.as_ref().is_some_and(|value| value.contains(secret)));
+            let holds_secret = |_: &String, value: &mut Option<String>| value.as_ref().is_some_and(|value| value.contains(secret));
+            let dropped: Vec<_> = lock(&self.snapshot).env.extract_if(.., holds_secret).collect();
+            lock(&self.unsaved_env).extend(dropped.into_iter().filter_map(|(name, value)| Some((name, value?))));
         }
     }
 

@@ -103,6 +103,11 @@ impl Recipe {
         self.0.files.snapshot()
     }
 
+    /// The environment values that were read for a secret, and so are not in the snapshot.
+    pub fn secret_env(&self) -> std::collections::BTreeMap<String, String> {
+        self.0.files.unsaved_env()
+    }
+
     /// The parameters that need a value and have none.
     pub fn missing(&self, inputs: &Inputs) -> Vec<&Param> {
         let stands_in = |param: &Param| inputs.use_examples && (param.example.is_some() || param.kind == Type::Secret);

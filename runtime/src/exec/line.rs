@@ -52,8 +52,12 @@ impl Walk {
             }
         };
         match (&statement.kind, decided) {
-            (Kind::If { then, otherwise, .. }, holds) => {
-                self.block(if holds == true.into() { then } else { otherwise }).await
+            (Kind::If { condition, then, otherwise }, holds) => {
+                let owed = self.eval.frame.changed && self.eval.uses(condition).changed;
+                let already_done = self.already_done.take_if(|_| owed);
+                self.block(if holds == true.into() { then } else { otherwise }).await?;
+                self.already_done = self.already_done.take().or(already_done);
+                Ok(())
             }
             (Kind::For { name, list, body }, Value::List(items)) => {
                 for item in items {
