@@ -6,7 +6,7 @@ use crate::support::{Sandbox, output_of};
 
 /// The path of a real program, which is downloaded on first use.
 fn real(program: &str, version: &str) -> String {
-    let script = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/lab/programs.py");
+    let script = concat!(env!("CARGO_MANIFEST_DIR"), "/../tests/lab/programs.py");
     output_of(Command::new("python3").args([script, program, version])).trim().to_owned()
 }
 
@@ -188,7 +188,7 @@ fn only_swap_lines_of_fstab_are_commented_out() {
 
 #[test]
 fn a_cluster_that_cannot_work_is_refused_offline() {
-    let recipe = concat!(env!("CARGO_MANIFEST_DIR"), "/recipes/kubeadm-cluster.kf");
+    let recipe = concat!(env!("CARGO_MANIFEST_DIR"), "/../recipes/kubeadm-cluster.kf");
     let plan = |control_planes: &[&str], setting: &str| {
         let sandbox = Sandbox::new();
         let hosts =
