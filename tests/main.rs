@@ -1,5 +1,10 @@
 //! Tests that use kflow as its users do, one file per feature.
 
+mod pve;
+mod support;
+mod author_tools;
+mod inventory;
+mod quoting;
 mod actions_dnf;
 mod actions_files;
 mod actions_run;
@@ -17,8 +22,6 @@ mod inventory;
 mod journal;
 mod kubeasz;
 mod node_files;
-mod pve;
-mod quoting;
 mod real_hosts;
 mod real_hosts_links;
 mod rehearse;

@@ -6,6 +6,7 @@
 mod body;
 mod check;
 mod diagnostic;
+pub mod editor;
 mod eval;
 mod files;
 mod inputs;
@@ -38,6 +39,7 @@ pub use shell::{Command, Hole, ShellError};
 pub use signature::{Args, FunctionDoc, Param, Signature, Type};
 pub use source::{FileId, Loader, Location, Snapshot, Span};
 pub use suggest::did_you_mean;
+pub use syntax::format;
 pub use value::{CommandResult, Value};
 pub use vocabulary::statements;
 pub use world::{EvalError, Fault, Probe, World};

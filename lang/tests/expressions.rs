@@ -7,7 +7,9 @@ use kflow_lang::{Inputs, Kind, Value};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
-use crate::support::{FLEET, Recorder, assert_values, compile_with, first_output, frame, plan, plan_with, step, value_after};
+use crate::support::{
+    FLEET, Recorder, assert_values, compile_with, first_output, frame, plan, plan_with, step, value_after,
+};
 
 #[test]
 fn strings() {
@@ -107,16 +109,28 @@ fn hosts_durations_and_large_ids() {
     assert_values(
         "fn weight_of(h) { h.weight }",
         &[
-            ("[host.name, host.address, host.groups, host.weight, host.vars]", r#"["a", "192.0.2.1", ["web"], 2, #{ weight: 2 }]"#),
+            (
+                "[host.name, host.address, host.groups, host.weight, host.vars]",
+                r#"["a", "192.0.2.1", ["web"], 2, #{ weight: 2 }]"#,
+            ),
             ("web + db + a", "[a, b, c]"),
             ("all - web", "[c]"),
             ("web - host", "[b]"),
             ("web.filter(|h| h.weight > 1)", "[a]"),
             ("web.map(weight_of)", "[2, 1]"),
-            ("[host in web, host in db, db.contains(c), [a].contains(host), host == a, web.len, db.is_empty()]", "[true, false, true, true, true, 2, false]"),
+            (
+                "[host in web, host in db, db.contains(c), [a].contains(host), host == a, web.len, db.is_empty()]",
+                "[true, false, true, true, true, 2, false]",
+            ),
             ("[hosts[\"b\"].weight, groups[\"db\"], groups[\"none\"], web[-1], groups.web[0]]", "[1, [c], [], b, a]"),
-            ("[1h30m, 1.5s, 500ms, 2 * 45s, 1m - 1s, 1m / 4, 1m / 20s, 1s + 1s]", "[1h30m, 1s500ms, 500ms, 1m30s, 59s, 15s, 3, 2s]"),
-            ("[90s > 1m, 60s == 1m, 2m.seconds(), \"{{ 90s }}\", 1s.to_string()]", r#"[true, true, 120, "1m30s", "1s"]"#),
+            (
+                "[1h30m, 1.5s, 500ms, 2 * 45s, 1m - 1s, 1m / 4, 1m / 20s, 1s + 1s]",
+                "[1h30m, 1s500ms, 500ms, 1m30s, 59s, 15s, 3, 2s]",
+            ),
+            (
+                "[90s > 1m, 60s == 1m, 2m.seconds(), \"{{ 90s }}\", 1s.to_string()]",
+                r#"[true, true, 120, "1m30s", "1s"]"#,
+            ),
             ("1s - 2s", "error: a duration must be between"),
             ("sh(`echo [18446744073709551615]`).json()[0]", "18446744073709551615"),
             ("parse_int(\"18446744073709551615\") == 18446744073709551615", "true"),
@@ -134,7 +148,10 @@ fn probes_and_results() {
     assert_values(
         "use std/net\nlet port = 1\nfn on_port(port) { port }",
         &[
-            ("{ let r = sh(`echo hi`); [r.ok, r.code, r.stdout, r.text, r.lines()] }", "[true, 0, \"hi\n\", \"hi\", [\"hi\"]]"),
+            (
+                "{ let r = sh(`echo hi`); [r.ok, r.code, r.stdout, r.text, r.lines()] }",
+                "[true, 0, \"hi\n\", \"hi\", [\"hi\"]]",
+            ),
             ("[sh(`false`).ok, sh(`false`).stderr]", "[false, \"no\n\"]"),
             ("sh(`false`).text", "error: the command exited with 1: no"),
             ("sh(`false`).lines()", "error: the command exited with 1: no"),
@@ -158,7 +175,7 @@ fn a_lost_link_cannot_be_swallowed() {
         &[
             ("{ try { sh(`cut`) } catch { } 1 }", lost),
             ("{ try { web.map(|h| h.sh(`cut`)) } catch { } 1 }", lost),
-            ("{ try { web.sort(|x, y| x.sh(`cut`).code) } catch { } 1 }", lost),
+            ("{ try { let l = web.sort(|x, y| x.sh(`cut`).code) } catch { } 1 }", lost),
             ("{ try { web.filter(|h| !`cut`) } catch { } 1 }", lost),
         ],
     );
@@ -166,7 +183,9 @@ fn a_lost_link_cannot_be_swallowed() {
 
 #[test]
 fn an_error_is_placed_at_the_part_that_failed() {
-    let text = format!("{FLEET}fn f(h) {{\n  let n = 1;\n  [h].map(|x|\n    n / (x.weight - 2))\n}}\nstep it on a {{ output it = f(host) }}");
+    let text = format!(
+        "{FLEET}fn f(h) {{\n  let n = 1;\n  [h].map(|x|\n    n / (x.weight - 2))\n}}\nstep it on a {{ output it = f(host) }}"
+    );
     let plan = plan(&text);
     let error = first_output(&plan, "it@a", &Arc::default()).unwrap_err();
     assert_eq!((plan.source(error.span), plan.locate(error.span).line), ("n / (x.weight - 2)", 8));
@@ -174,18 +193,24 @@ fn an_error_is_placed_at_the_part_that_failed() {
 
 #[test]
 fn a_failed_check_shows_its_operands_without_probing_twice() {
-    let plan = plan("let want = \"2\"\nstep it { check sh(`echo 1`).text == want || sh(`echo abc`).text.contains(\"z\") }");
+    let plan =
+        plan("let want = \"2\"\nstep it { check sh(`echo 1`).text == want || sh(`echo abc`).text.contains(\"z\") }");
     let (step, world) = (step(&plan, "it@local"), Arc::new(Recorder::default()));
     let Kind::Check(check) = &step.body.statements[0].kind else { panic!("not a check") };
     let tested = plan.test(&check.condition, &frame(step), world.clone()).unwrap();
     let operands = [("sh(`echo 1`).text", "1"), ("want", "2"), ("sh(`echo abc`).text", "abc")];
-    assert_eq!((tested.holds, tested.operands), (false, operands.map(|(text, value)| (text.into(), value.into())).into()));
+    assert_eq!(
+        (tested.holds, tested.operands),
+        (false, operands.map(|(text, value)| (text.into(), value.into())).into())
+    );
     assert_eq!(world.asked.lock().unwrap().len(), 2);
 }
 
 #[test]
 fn locals_can_be_shadowed_and_changed() {
-    let plan = plan("step it {\n let l = [1]\n l += [2]\n let m = #{}\n m.l = l\n let l = 3\n l = l * 2\n output it = [m, l]\n}");
+    let plan = plan(
+        "step it {\n let l = [1]\n l += [2]\n let m = #{}\n m.l = l\n let l = 3\n l = l * 2\n output it = [m, l]\n}",
+    );
     assert_eq!(first_output(&plan, "it@local", &Arc::default()).unwrap().to_string(), "[#{ l: [1, 2] }, 6]");
 }
 
@@ -222,7 +247,8 @@ fn uses_follows_functions_arguments_and_locals() {
 
 #[test]
 fn templates_and_the_environment_are_saved_unless_secret() {
-    let text = r#"step it { output it = template("t/a.conf", #{ n: env("HOME"), h: host }) + secret(env("TOKEN", "t")) }"#;
+    let text =
+        r#"step it { output it = template("t/a.conf", #{ n: env("HOME"), h: host }) + secret(env("TOKEN", "t")) }"#;
     let recipe = compile_with(text, &[("t/a.conf", "\u{feff}{{ shout(n) }} {{ h.name }} {{{{\r\n")]).unwrap();
     let saved = recipe.snapshot();
     assert_eq!((saved.files.len(), saved.env.len()), (2, 0));
@@ -236,9 +262,21 @@ fn templates_and_the_environment_are_saved_unless_secret() {
 
 #[test]
 fn a_template_names_its_own_mistakes() {
-    let with = |vars: &str, template| compile_with(&format!("step it {{ output it = template(\"t\", {vars}) }}"), &[("t", template)]);
-    assert!(with("#{}", "{{ port }}").unwrap_err().to_string().contains("the template reads `port`, which this map does not have"));
-    assert!(with("#{}", "a\n{{ sh(`true`) }}").unwrap_err().to_string().contains("t:2:4: `sh`, which probes a host, can't be used in a template"));
+    let with = |vars: &str, template| {
+        compile_with(&format!("step it {{ output it = template(\"t\", {vars}) }}"), &[("t", template)])
+    };
+    assert!(
+        with("#{}", "{{ port }}")
+            .unwrap_err()
+            .to_string()
+            .contains("the template reads `port`, which this map does not have")
+    );
+    assert!(
+        with("#{}", "a\n{{ sh(`true`) }}")
+            .unwrap_err()
+            .to_string()
+            .contains("t:2:4: `sh`, which probes a host, can't be used in a template")
+    );
     let plan = with("#{ m: #{} }", "a\n{{ m.x }}").unwrap().plan(Inputs::new()).unwrap();
     let error = first_output(&plan, "it@local", &Arc::default()).unwrap_err();
     assert!(error.to_string().starts_with("t:2:4: the map has no key `x`"), "{error}");
@@ -298,9 +336,16 @@ fn scripts_mean_what_they_mean_in_rhai() {
 fn operator_chain() -> impl Strategy<Value = String> {
     let chain = |operand: BoxedStrategy<String>, operators: &'static [&str]| {
         let rest = prop::collection::vec((prop::sample::select(operators), operand.clone()), 0..4);
-        (operand, rest).prop_map(|(first, rest)| rest.iter().fold(first, |all, (operator, next)| format!("{all} {operator} {next}"))).boxed()
+        (operand, rest)
+            .prop_map(|(first, rest)| {
+                rest.iter().fold(first, |all, (operator, next)| format!("{all} {operator} {next}"))
+            })
+            .boxed()
     };
-    let sum = chain((-2..5i32).prop_map(|number| number.to_string()).boxed(), &["+", "-", "*", "/", "%", "**", "<<", ">>", "??"]);
+    let sum = chain(
+        (-2..5i32).prop_map(|number| number.to_string()).boxed(),
+        &["+", "-", "*", "/", "%", "**", "<<", ">>", "??"],
+    );
     let comparison = (sum.clone(), prop::sample::select(&["==", "!=", "<", ">=", "in 0 .."][..]), sum.clone());
     let comparison = comparison.prop_map(|(left, operator, right)| format!("{left} {operator} {right}"));
     prop_oneof![chain(sum, &["&", "|", "^"]), chain(comparison.boxed(), &["&&", "||", "&", "|", "^"])]

@@ -3,8 +3,8 @@
 use std::sync::{Arc, LazyLock, Mutex};
 
 use kflow_lang::{
-    Command, CommandResult, Diagnostics, EvalError, Fault, Frame, Inputs, Kind, Language, Plan, Probe, Recipe, Signature,
-    Snapshot, Step, Type, Value, Work, World,
+    Command, CommandResult, Diagnostics, EvalError, Fault, Frame, Inputs, Kind, Language, Plan, Probe, Recipe,
+    Signature, Snapshot, Step, Type, Value, Work, World,
 };
 
 pub static LANGUAGE: LazyLock<Arc<Language>> = LazyLock::new(|| {
@@ -84,8 +84,10 @@ pub fn said(text: &str) -> String {
 /// Asserts of each recipe that something said about it holds the words. All that fail are shown together.
 #[track_caller]
 pub fn assert_says(cases: &[(&str, &str)]) {
-    let wrong = cases.iter().map(|(text, words)| (text, words, said(text))).filter(|(_, words, said)| !said.contains(**words));
-    let wrong: Vec<_> = wrong.map(|(text, words, said)| format!("--- {text}\nshould say: {words}\nsaid: {said}\n")).collect();
+    let wrong =
+        cases.iter().map(|(text, words)| (text, words, said(text))).filter(|(_, words, said)| !said.contains(**words));
+    let wrong: Vec<_> =
+        wrong.map(|(text, words, said)| format!("--- {text}\nshould say: {words}\nsaid: {said}\n")).collect();
     assert!(wrong.is_empty(), "{}", wrong.concat());
 }
 
@@ -167,7 +169,8 @@ pub fn first_output(plan: &Plan, id: &str, world: &Arc<Recorder>) -> Result<Valu
 pub fn value_after(declarations: &str, expr: &str) -> String {
     let text = format!("{FLEET}\n{declarations}\nstep it on a {{\n  output it = {expr}\n}}");
     match compile(&text).and_then(|recipe| recipe.plan(Inputs::new())) {
-        Ok(plan) => first_output(&plan, "it@a", &Arc::default()).map_or_else(|error| format!("error: {error}"), |value| value.quoted()),
+        Ok(plan) => first_output(&plan, "it@a", &Arc::default())
+            .map_or_else(|error| format!("error: {error}"), |value| value.quoted()),
         Err(diagnostics) => format!("refused: {diagnostics}"),
     }
 }
@@ -175,9 +178,11 @@ pub fn value_after(declarations: &str, expr: &str) -> String {
 /// Asserts each expression's value. One that starts with `error: ` need only be the start of the message.
 #[track_caller]
 pub fn assert_values(declarations: &str, cases: &[(&str, &str)]) {
-    let is_right = |wanted: &str, found: &str| found == wanted || wanted.starts_with("error: ") && found.starts_with(wanted);
+    let is_right =
+        |wanted: &str, found: &str| found == wanted || wanted.starts_with("error: ") && found.starts_with(wanted);
     let results = cases.iter().map(|(expr, wanted)| (expr, wanted, value_after(declarations, expr)));
     let wrong = results.filter(|(_, wanted, found)| !is_right(wanted, found));
-    let wrong: Vec<_> = wrong.map(|(expr, wanted, found)| format!("--- {expr}\nwanted: {wanted}\n found: {found}\n")).collect();
+    let wrong: Vec<_> =
+        wrong.map(|(expr, wanted, found)| format!("--- {expr}\nwanted: {wanted}\n found: {found}\n")).collect();
     assert!(wrong.is_empty(), "{}", wrong.concat());
 }

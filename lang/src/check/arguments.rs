@@ -7,9 +7,9 @@ use crate::source::Span;
 use crate::suggest::{did_you_mean, either};
 use crate::syntax::ast::{self, Argument, Line, Name};
 
-const PARAM_TYPES: [Type; 9] =
+pub const PARAM_TYPES: [Type; 9] =
     [Type::String, Type::Int, Type::Bool, Type::Duration, Type::Ip, Type::Cidr, Type::List, Type::Map, Type::Secret];
-const TASK_ONLY_TYPES: [Type; 6] = [Type::Host, Type::Hosts, Type::Command, Type::Mode, Type::Strings, Type::Any];
+pub const TASK_ONLY_TYPES: [Type; 6] = [Type::Host, Type::Hosts, Type::Command, Type::Mode, Type::Strings, Type::Any];
 
 /// Checked arguments, by the names of their parameters.
 #[derive(Default)]

@@ -23,7 +23,9 @@ use crate::language::Language;
 use crate::signature::{FunctionDoc, Param};
 use crate::source::{Sources, Span};
 
+pub use arguments::{PARAM_TYPES, TASK_ONLY_TYPES};
 pub use module::Module;
+pub use names::BUILT_IN_NAMES;
 
 /// What the planner needs of a checked recipe.
 #[derive(Default)]
@@ -89,7 +91,7 @@ pub struct Checker<'a> {
 
     /// Each module comes after those that it uses, so the one being checked is the last.
     pub modules: Vec<Module>,
-    functions: Vec<module::Function>,
+    pub functions: Vec<module::Function>,
     outline: outline::Outline,
     visible: names::Visible,
     /// The outline's block that is being checked.
@@ -142,7 +144,7 @@ impl<'a> Checker<'a> {
         }
     }
 
-    fn module(&self) -> &Module {
+    pub fn module(&self) -> &Module {
         self.modules.last().expect("a module is being checked")
     }
 

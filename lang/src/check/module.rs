@@ -25,7 +25,7 @@ pub struct Module {
     pub doubtful: BTreeSet<String>,
     /// `None` is a module that could not be read.
     pub imports: BTreeMap<String, Option<usize>>,
-    pub(super) globals: BTreeMap<String, Declared>,
+    pub globals: BTreeMap<String, Declared>,
     pub functions: BTreeMap<String, usize>,
     pub tasks: BTreeMap<String, (usize, Span)>,
     /// Hosts and groups: where each is first named, and whether that declares it. The rest must come from an inventory.

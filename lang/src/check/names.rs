@@ -6,6 +6,7 @@ use super::{Checker, Phase};
 use crate::eval::code::{Slot, Summary, Traits, Variable};
 use crate::source::Span;
 use crate::suggest::did_you_mean;
+use crate::syntax::LITERAL_BRACES;
 use crate::syntax::ast::Name;
 
 pub const BUILT_IN_NAMES: [(&str, &str); 6] = [
@@ -208,7 +209,10 @@ impl Checker<'_> {
         if self.excused(name) {
             return;
         }
-        let hint = if self.module().imports.contains_key(name) {
+        let hint = if self.sources.file(span.file).text[..span.start as usize].ends_with("{{") {
+            // Without a space after the braces, this is more likely a Go template than a slip.
+            self.nearest_value(name).unwrap_or_else(|| LITERAL_BRACES.into())
+        } else if self.module().imports.contains_key(name) {
             format!("`{name}` is a module; name one of its functions or constants")
         } else if self.outline.has_step_named(name) {
             format!("a step is not a value; read one of its outputs, as in {name}.NAME")

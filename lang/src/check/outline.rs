@@ -141,6 +141,23 @@ impl Checker<'_> {
         Some((StepPath { up, path, span }, entries))
     }
 
+    /// For an editor: the steps that can be named inside the stage or task `within`, or the members of the one at `path`.
+    pub fn step_names(&mut self, within: Option<&Statement>, path: &[&str]) -> Vec<String> {
+        self.block = match within.map(|statement| (&statement.kind, statement.span)) {
+            Some((StatementKind::Task { name, .. }, _)) => {
+                self.module().tasks.get(&name.text).map(|(task, _)| self.outline.tasks[*task])
+            }
+            other => other.and_then(|(_, span)| self.outline.stages.get(&span).copied()),
+        }
+        .unwrap_or(self.module().block);
+        let Some((first, rest)) = path.split_first() else {
+            return self.outline.outward(self.block).flat_map(|block| block.entries.keys().cloned()).collect();
+        };
+        let entries = self.find_step(first, Span::default()).map(|(_, entries)| entries).unwrap_or_default();
+        let entries = rest.iter().fold(entries, |entries, name| self.outline.inside(&entries, name));
+        self.outline.members(&entries).cloned().collect()
+    }
+
     pub(super) fn nearest_step(&self, name: &str) -> Option<String> {
         let mut found = Vec::new();
         self.outline.search(self.outline.outward(self.block).last()?, name, "", &mut found);

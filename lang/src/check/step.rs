@@ -27,6 +27,7 @@ struct StepChecker {
     /// The first action on the way to the current line.
     acted: Option<Span>,
     first_run: Option<Span>,
+    last_guard: Option<Span>,
     has_deadman: bool,
     has_broken_line: bool,
     in_rollback: bool,
@@ -131,15 +132,9 @@ impl StepChecker {
                 self.acted = acted_then.or(self.acted);
                 Kind::If { condition: self.reads(checker, condition), then, otherwise }
             }
-            StatementKind::For { name, list, body } => checker.scoped(|checker| {
-                let list = checker.typed(list, Phase::Step, "for", Type::List);
-                let name = self.declare(checker, name, list.summary(), false);
-                Kind::For {
-                    name,
-                    list: self.reads(checker, list),
-                    body: checker.conditionally(|checker| self.block(checker, body)),
-                }
-            }),
+            StatementKind::For { name, list, body } => {
+                checker.scoped(|checker| self.for_loop(checker, name, list, body))
+            }
             StatementKind::Broken => {
                 self.has_broken_line = true;
                 return None;
@@ -152,6 +147,19 @@ impl StepChecker {
                 );
             }
         })
+    }
+
+    fn for_loop(&mut self, checker: &mut Checker, name: &Name, list: &ast::Expr, body: &[ast::Statement]) -> Kind {
+        let list = checker.typed(list, Phase::Step, "for", Type::List);
+        let name = self.declare(checker, name, list.summary(), false);
+        let before = (self.last_guard, self.acted);
+        let body = checker.conditionally(|checker| self.block(checker, body));
+        if self.last_guard != before.0 && self.acted != before.1 {
+            let problem =
+                checker.problems.error(self.last_guard, "this guard would run after the loop's earlier actions");
+            problem.related("the action is at", self.acted).hint("give the guards a loop of their own, above this one");
+        }
+        Kind::For { name, list: self.reads(checker, list), body }
     }
 
     fn check_place(&mut self, checker: &mut Checker, statement: &ast::Statement) {
@@ -231,6 +239,9 @@ impl StepChecker {
         }
         let mut given = self.arguments(checker, signature, line, Phase::Step);
         checker.conditional += usize::from(verb == "when" || verb == "unless");
+        if ["when", "unless", "require"].contains(&verb) && !self.in_rollback {
+            self.last_guard = Some(line.verb.span);
+        }
         self.body.declares_undo |= verb == "irreversible";
         self.body.has_check |= verb == "check" && !self.in_rollback;
         let first = given.take(&signature.params.first()?.name)?;

@@ -52,7 +52,7 @@ const UNCLOSED: [(Rule, &str, &str, &str); 5] = [
     (Rule::end_long_command, "```", "script", "end it with three backticks"),
 ];
 
-const LITERAL_BRACES: &str = "`{{` starts a value; for the braces themselves write `{{{{`, as in {{{{.Names}}";
+pub const LITERAL_BRACES: &str = "`{{` starts a value; for the braces themselves write `{{{{`, as in {{{{.Names}}";
 
 /// Where parsing stopped: the statement's text on both sides, and what would have been accepted.
 struct Stop<'a> {

@@ -3,6 +3,7 @@
 pub mod ast;
 mod error;
 mod expr;
+mod format;
 mod number;
 mod statement;
 mod text;
@@ -15,7 +16,8 @@ use crate::diagnostic::Problems;
 use crate::limits;
 use crate::source::{FileId, Span};
 
-pub use error::FORMS;
+pub use error::{FORMS, LITERAL_BRACES};
+pub use format::format;
 pub use grammar::{Grammar, Rule};
 pub use number::{duration_of, parse_duration};
 

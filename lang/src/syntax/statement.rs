@@ -194,18 +194,28 @@ impl Builder<'_> {
 /// out what may be mended afterwards: comments, layout and rollback blocks.
 fn fingerprint(block: Pair) -> String {
     let mut hash = Sha256::new();
-    let mut add = |token: &str| hash.update([token.as_bytes(), b"\xff"].concat());
-    let mut pending = vec![block];
+    for (_, token) in
+        meaning(block, &[Rule::rollback, Rule::comma, Rule::semicolon]).iter().filter(|(_, token)| !token.is_empty())
+    {
+        hash.update([token.as_bytes(), b"\xff"].concat());
+    }
+    hex::encode(&hash.finalize()[..12])
+}
+
+/// Every rule under a pair, in order, with the text of those that are tokens. Comments and layout leave no trace in it.
+pub(super) fn meaning(root: Pair, left_out: &[Rule]) -> Vec<(Rule, String)> {
+    let (mut found, mut pending) = (Vec::new(), vec![root]);
     while let Some(pair) = pending.pop() {
-        match pair.as_rule() {
-            Rule::rollback | Rule::comma | Rule::semicolon | Rule::statement_end => continue,
-            Rule::text | Rule::long_text | Rule::raw_text | Rule::command | Rule::long_command => {
-                text::literals(&pair).iter().for_each(|literal| add(literal));
-            }
-            _ if pair.clone().into_inner().len() == 0 => add(pair.as_str()),
-            _ => {}
+        let rule = pair.as_rule();
+        if left_out.contains(&rule) {
+            continue;
+        }
+        if text::is_text(rule) {
+            found.extend(text::literals(&pair).into_iter().map(|literal| (rule, format!("'{literal}"))));
+        } else {
+            found.push((rule, if pair.clone().into_inner().len() == 0 { pair.as_str().into() } else { String::new() }));
         }
         pending.extend(pair.into_inner().rev());
     }
-    hex::encode(&hash.finalize()[..12])
+    found
 }

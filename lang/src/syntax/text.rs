@@ -31,6 +31,10 @@ impl Builder<'_> {
     }
 }
 
+pub(super) fn is_text(rule: Rule) -> bool {
+    matches!(rule, Rule::text | Rule::long_text | Rule::raw_text | Rule::command | Rule::long_command)
+}
+
 /// The parts around the holes, with `{{{{` and indentation dealt with.
 pub(super) fn literals(pair: &Pair) -> Vec<String> {
     let quote = match pair.as_rule() {
@@ -72,7 +76,7 @@ fn indentation(line: &str) -> &str {
 }
 
 /// The indentation that all lines with text share.
-pub fn margin<'a>(lines: impl Iterator<Item = &'a str>) -> &'a str {
+pub(super) fn margin<'a>(lines: impl Iterator<Item = &'a str>) -> &'a str {
     let indents = lines.filter(|line| indentation(line).len() < line.len()).map(indentation);
     indents.reduce(|a, b| &a[..a.bytes().zip(b.bytes()).take_while(|(a, b)| a == b).count()]).unwrap_or("")
 }

@@ -59,6 +59,21 @@ pub enum Command {
     Show(ShowArgs),
     /// Prove a recipe's rollbacks on disposable hosts
     Rehearse(RehearseArgs),
+    /// Format recipes in place
+    Fmt {
+        /// The recipes; `-` formats stdin to stdout
+        #[arg(required = true, value_hint = ValueHint::FilePath)]
+        files: Vec<PathBuf>,
+        /// Change nothing; exit with 1 if a file is not formatted
+        #[arg(long)]
+        check: bool,
+    },
+    /// Serve an editor through the Language Server Protocol, on stdin and stdout
+    Lsp {
+        /// Some editors add this to every server's command line
+        #[arg(long, hide = true)]
+        stdio: bool,
+    },
     /// Describe an action, function, module, task or recipe
     Doc(DocArgs),
     /// Write a starter recipe, or a shipped one with its vars file

@@ -40,6 +40,8 @@ fn dispatch(command: Command, context: &Context) -> Result<u8, Refusal> {
         Command::Runs(args) => command::runs::runs(context, args),
         Command::Show(args) => command::show::show(context, &args),
         Command::Rehearse(args) => command::run::rehearse(context, args),
+        Command::Fmt { files, check } => command::fmt::fmt(context, &files, check),
+        Command::Lsp { .. } => command::lsp::lsp(context),
         Command::Doc(args) => command::doc::doc(context, &args),
         Command::New { name } => command::new::new(context, &name),
         Command::Completions { shell } => command::shell_help::completions(shell),

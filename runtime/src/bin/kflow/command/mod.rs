@@ -2,7 +2,9 @@
 
 pub mod check;
 pub mod doc;
+pub mod fmt;
 pub mod graph;
+pub mod lsp;
 pub mod new;
 pub mod recover;
 pub mod run;

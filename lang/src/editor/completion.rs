@@ -1,0 +1,262 @@
+//! What may be typed at the cursor. The editor narrows it down by the letters typed so far.
+
+use super::cursor::{Cursor, is_letter};
+use super::{Sort, tree};
+use crate::check::{BUILT_IN_NAMES, Checker, Module, PARAM_TYPES, TASK_ONLY_TYPES};
+use crate::language::Language;
+use crate::signature::{FunctionDoc, Signature};
+use crate::source::Source;
+use crate::syntax::FORMS;
+use crate::syntax::ast::StatementKind;
+use crate::vocabulary::{self, WATCH_CHECK};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Completion {
+    pub label: String,
+    pub sort: Sort,
+    /// How it is written, or its type.
+    pub detail: String,
+    pub doc: String,
+}
+
+fn plain(label: &str, sort: Sort) -> Completion {
+    Completion { label: label.into(), sort, detail: String::new(), doc: String::new() }
+}
+
+fn of_signature(signature: &Signature, sort: Sort) -> Completion {
+    Completion { label: signature.name.clone(), sort, detail: signature.usage(), doc: signature.doc.clone() }
+}
+
+fn of_function(function: &FunctionDoc) -> Completion {
+    let detail = format!("{}({})", function.name, function.params.join(", "));
+    Completion { label: function.name.clone(), sort: Sort::Function, detail, doc: function.doc.clone() }
+}
+
+struct Completer<'a, 'c> {
+    language: &'a Language,
+    checker: &'a mut Checker<'c>,
+    cursor: Cursor<'a>,
+}
+
+pub fn complete(language: &Language, checker: &mut Checker, source: &Source, offset: usize) -> Vec<Completion> {
+    let statements = tree(source);
+    let mut found = Completer { language, checker, cursor: Cursor::new(source, &statements, offset) }.candidates();
+    let mut seen = std::collections::HashSet::new();
+    found.retain(|completion| seen.insert(completion.label.clone()));
+    found
+}
+
+impl Completer<'_, '_> {
+    fn candidates(&mut self) -> Vec<Completion> {
+        let before = self.cursor.before;
+        let words: Vec<_> = before.split(|letter| !is_letter(letter)).filter(|word| !word.is_empty()).collect();
+        let (Some(&verb), Some(&last_word)) = (words.first(), words.last()) else {
+            return if before.is_empty() { self.verbs() } else { Vec::new() };
+        };
+        let last = before.trim_end().chars().next_back();
+        let at_arguments = self.cursor.open == if verb == "call" { &["("][..] } else { &[] };
+        match (verb, self.cursor.path()) {
+            _ if self.cursor.in_text() => Vec::new(),
+            ("use", _) if last == Some('/') => {
+                self.language.module_names().map(|name| plain(name, Sort::Module)).collect()
+            }
+            ("use", _) => {
+                self.language.module_names().map(|name| plain(&format!("std/{name}"), Sort::Module)).collect()
+            }
+            ("call", Some(path)) if words.len() == 2 => {
+                self.import(path[0]).map(|module| self.tasks(module)).unwrap_or_default()
+            }
+            ("call", None) if words.len() == 1 => {
+                self.tasks(self.checker.module()).into_iter().chain(self.modules()).collect()
+            }
+            (_, Some(path)) => self.members(&path),
+            ("after", _) => self.steps(&[]),
+            ("param", _) if last == Some(':') && words.len() == 2 => {
+                PARAM_TYPES.map(|kind| plain(kind.name(), Sort::Keyword)).into()
+            }
+            ("task", _) if last == Some(':') && self.cursor.open == ["("] => {
+                PARAM_TYPES.iter().chain(&TASK_ONLY_TYPES).map(|kind| plain(kind.name(), Sort::Keyword)).collect()
+            }
+            ("rollback", _) => vec![plain("none", Sort::Keyword)],
+            _ if (last_word == "on" || words == ["via"]) && last.is_some_and(is_letter) => {
+                self.hosts().into_iter().chain(self.variables()).collect()
+            }
+            _ if at_arguments && matches!(last, Some(',' | '(' | ':')) => self.arguments(&words, last == Some(':')),
+            _ => self.values(),
+        }
+    }
+
+    fn within(&self, is_kind: impl Fn(&StatementKind) -> bool) -> bool {
+        self.cursor.around.iter().any(|statement| is_kind(&statement.kind))
+    }
+
+    fn verbs(&self) -> Vec<Completion> {
+        let in_step = self.within(|kind| matches!(kind, StatementKind::Step { .. }));
+        let wanted: &[&str] = if self.within(|kind| matches!(kind, StatementKind::Watch(_))) {
+            return vec![of_signature(&WATCH_CHECK, Sort::Keyword)];
+        } else if in_step {
+            &["let", "output", "if", "for"]
+        } else if self.within(|kind| matches!(kind, StatementKind::Stage(_))) {
+            &["step", "stage", "call", "watch", "parallel", "let", "if", "for", "require", "rolling", "atomic", "after"]
+        } else if self.within(|kind| matches!(kind, StatementKind::Task { .. })) {
+            &["step", "stage", "call", "watch", "parallel", "let", "if", "for", "require"]
+        } else {
+            &[
+                "use", "param", "let", "host", "group", "fn", "task", "call", "step", "stage", "parallel", "if", "for",
+                "require",
+            ]
+        };
+        let forms = FORMS.iter().filter(|(keyword, _)| wanted.contains(keyword));
+        let mut found: Vec<_> = forms
+            .map(|(keyword, form)| Completion { detail: (*form).into(), ..plain(keyword, Sort::Keyword) })
+            .collect();
+        let fits = |name: &str| {
+            if in_step {
+                !["rolling", "atomic", "host", "group", "param"].contains(&name)
+            } else {
+                wanted.contains(&name)
+            }
+        };
+        found.extend(
+            vocabulary::statements()
+                .iter()
+                .filter(|line| fits(&line.name))
+                .map(|line| of_signature(line, Sort::Keyword)),
+        );
+        if in_step {
+            found.push(Completion {
+                detail: "rollback { ... }, or rollback none".into(),
+                ..plain("rollback", Sort::Keyword)
+            });
+            found.extend(self.language.actions().map(|action| of_signature(action, Sort::Action)));
+        }
+        found
+    }
+
+    fn signature(&self, words: &[&str]) -> Option<&Signature> {
+        match words {
+            ["call", first, rest @ ..] => {
+                let in_module = rest.first().and_then(|task| self.import(first)?.tasks.get(*task));
+                Some(&self.checker.declared.tasks[in_module.or(self.checker.module().tasks.get(*first))?.0].signature)
+            }
+            ["check", ..] if self.within(|kind| matches!(kind, StatementKind::Watch(_))) => Some(&WATCH_CHECK),
+            ["let", _, "run", ..] => self.language.signature("run"),
+            _ => vocabulary::statement(words.first()?).or(self.language.signature(words[0])),
+        }
+    }
+
+    /// The options that have not been given yet, or, after an option's colon, its values.
+    fn arguments(&mut self, words: &[&str], after_colon: bool) -> Vec<Completion> {
+        let Some(signature) = self.signature(words) else { return self.values() };
+        if after_colon {
+            let choices =
+                words.last().and_then(|option| signature.param(option)).map_or(&[][..], |param| &param.one_of);
+            return if choices.is_empty() {
+                self.values()
+            } else {
+                choices.iter().map(|choice| plain(&choice.quoted(), Sort::Value)).collect()
+            };
+        }
+        let is_given = |name: &str| {
+            self.cursor
+                .before
+                .split(|letter| !is_letter(letter) && letter != ':')
+                .any(|word| word.strip_suffix(':') == Some(name))
+        };
+        let options = signature.params.iter().filter(|param| !param.positional && !is_given(&param.name));
+        options
+            .map(|param| Completion {
+                label: format!("{}:", param.name),
+                sort: Sort::Option,
+                detail: param.kind.to_string(),
+                doc: param.doc.clone(),
+            })
+            .collect()
+    }
+
+    fn import(&self, name: &str) -> Option<&Module> {
+        Some(&self.checker.modules[(*self.checker.module().imports.get(name)?)?])
+    }
+
+    fn modules(&self) -> impl Iterator<Item = Completion> {
+        self.checker.module().imports.keys().map(|name| plain(name, Sort::Module))
+    }
+
+    fn tasks(&self, module: &Module) -> Vec<Completion> {
+        module
+            .tasks
+            .values()
+            .map(|(task, _)| of_signature(&self.checker.declared.tasks[*task].signature, Sort::Task))
+            .collect()
+    }
+
+    fn functions(&self, module: &Module) -> Vec<Completion> {
+        module.functions.values().map(|&function| of_function(&self.checker.functions[function].doc)).collect()
+    }
+
+    fn steps(&mut self, path: &[&str]) -> Vec<Completion> {
+        let is_block = |kind: &StatementKind| matches!(kind, StatementKind::Stage(_) | StatementKind::Task { .. });
+        let within = self.cursor.around.iter().copied().rfind(|statement| is_block(&statement.kind));
+        self.checker.step_names(within, path).iter().map(|name| plain(name, Sort::Step)).collect()
+    }
+
+    fn members(&mut self, path: &[&str]) -> Vec<Completion> {
+        let mut found = self.steps(path);
+        if let [name] = path
+            && let Some(module) = self.import(name)
+        {
+            found.extend(
+                self.functions(module).into_iter().chain(module.globals.keys().map(|name| plain(name, Sort::Variable))),
+            );
+        }
+        if !found.is_empty() {
+            return found;
+        }
+        let of_host = ["name", "address", "groups", "vars"].map(|member| plain(member, Sort::Variable));
+        let functions = self.language.functions().iter();
+        if path == ["host"] || path == ["local"] {
+            let probes = functions.filter(|function| vocabulary::PROBES.contains(&function.name.as_str()));
+            return of_host.into_iter().chain(probes.map(of_function)).collect();
+        }
+        let of_result = ["ok", "code", "stdout", "stderr", "text"].map(|member| plain(member, Sort::Variable));
+        let methods =
+            functions.map(of_function).chain(vocabulary::rhai_functions().map(|(name, _)| plain(name, Sort::Function)));
+        of_result.into_iter().chain(of_host).chain(methods).collect()
+    }
+
+    fn hosts(&self) -> Vec<Completion> {
+        let declared =
+            self.checker.module().hosts.iter().filter(|(_, (_, declared))| *declared).map(|(name, _)| name.as_str());
+        declared
+            .filter(|name| name.chars().all(is_letter))
+            .chain(["all", "local"])
+            .map(|name| plain(name, Sort::Host))
+            .collect()
+    }
+
+    fn variables(&self) -> Vec<Completion> {
+        let params = self.checker.declared.params.iter();
+        let params = params.map(|param| Completion {
+            detail: param.kind.to_string(),
+            doc: param.doc.clone(),
+            ..plain(&param.name, Sort::Variable)
+        });
+        let near = self.cursor.variables.iter().rev().map(|name| plain(&name.text, Sort::Variable));
+        near.chain(params).chain(self.checker.module().globals.keys().map(|name| plain(name, Sort::Variable))).collect()
+    }
+
+    fn values(&mut self) -> Vec<Completion> {
+        let mut found = self.variables();
+        found.extend(BUILT_IN_NAMES.map(|(name, doc)| Completion { doc: doc.into(), ..plain(name, Sort::Variable) }));
+        found.extend(self.hosts().into_iter().chain(self.modules()).chain(self.functions(self.checker.module())));
+        found.extend(self.steps(&[]));
+        found.extend(
+            self.language
+                .functions()
+                .iter()
+                .map(of_function)
+                .chain(["true", "false"].map(|word| plain(word, Sort::Value))),
+        );
+        found
+    }
+}
