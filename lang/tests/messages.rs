@@ -21,6 +21,20 @@ step install on web2 {
 }
 
 #[test]
+fn one_syntax_error_is_one_message() {
+    for text in [
+        "step a {\n check true &&\n  b c\n}",
+        "step a {\n check 1 1\n  || true\n}",
+        "step a {\n file \"/a\" x,\n  content: \"\"\n}",
+        "fn f( { 1 }\nlet a = f()",
+        "let m = #{\n a 1,\n b: 2,\n}\nlet n = m.b",
+        "step a { report \"x }\nstep b {}",
+    ] {
+        assert_eq!(compile(text).unwrap_err().len(), 1, "{}", said(text));
+    }
+}
+
+#[test]
 fn a_cycle_is_printed() {
     let text = "step a { after c }\nstep b {}\nstep c {}";
     let wanted = "\

@@ -1,5 +1,7 @@
 //! Says in plain words why a statement did not parse.
 
+use std::ops::Range;
+
 use pest::error::{Error, ErrorVariant, InputLocation};
 
 use super::{Builder, Rule};
@@ -62,10 +64,10 @@ struct Stop<'a> {
 }
 
 impl Builder<'_> {
-    /// Reports an error from parsing the text that begins at `start`.
-    pub(super) fn explain(&mut self, start: usize, error: &Error<Rule>) {
+    /// Reports an error from parsing a statement. The parser may have run on past the `extent` that it seems to have.
+    pub(super) fn explain(&mut self, extent: Range<usize>, error: &Error<Rule>) {
         let (InputLocation::Pos(offset) | InputLocation::Span((offset, _))) = error.location;
-        let at = start + offset;
+        let (start, at) = (extent.start, extent.start + offset);
         let ErrorVariant::ParsingError { positives, .. } = &error.variant else {
             return self.nests_too_deeply(Span::new(self.file, at..at));
         };
@@ -74,6 +76,12 @@ impl Builder<'_> {
             let opening = start + stop.before.rfind(quote).unwrap_or(0);
             let span = Span::new(self.file, opening..at);
             self.problems.error(span, format!("this {what} is never closed")).hint(*hint);
+            return;
+        }
+        if at > extent.end && !self.text[extent.end..at].trim().is_empty() && !self.text[extent.clone()].ends_with(',')
+        {
+            let end = Span::new(self.file, extent.end..extent.end);
+            self.problems.error(end, "this statement is not finished").hint("a value or a closing bracket is missing");
             return;
         }
         // What is missing from the end of a line is shown there, and not at whatever comes next.
@@ -142,6 +150,9 @@ impl Stop<'_> {
             "\\" if in_hole => "quotes inside `{{ }}` need no backslash",
             _ if in_hole => LITERAL_BRACES,
             "“" | "”" | "‘" | "’" => "use plain quotes: \" or '",
+            _ if found.starts_with(|letter: char| letter.is_alphabetic() && !letter.is_ascii()) => {
+                "a bare name has only ASCII letters, digits and `_`; other text needs quotes"
+            }
             "else" if self.before.is_empty() => "`else {` follows the `}` of an `if`; `else:` follows a comma",
             "=" if self.accepts(Rule::infix) || self.accepts(Rule::colon) => {
                 "`==` compares, and an option is written `name: value`"

@@ -65,7 +65,7 @@ impl<'a> Builder<'a> {
     }
 
     fn whole(&mut self, rule: Rule) -> Option<Pair<'a>> {
-        Grammar::parse(rule, self.text).map_err(|error| self.explain(0, &error)).ok()?.next()
+        Grammar::parse(rule, self.text).map_err(|error| self.explain(0..self.text.len(), &error)).ok()?.next()
     }
 
     fn span(&self, pair: &Pair) -> Span {

@@ -38,7 +38,7 @@ impl Builder<'_> {
         let span = self.span(pair);
         if !self.problems.is_full() {
             match Grammar::parse(Rule::statement, &self.text[span.start as usize..]) {
-                Err(error) => self.explain(span.start as usize, &error),
+                Err(error) => self.explain(span.range(), &error),
                 Ok(_) => self.nests_too_deeply(span),
             }
         }
