@@ -89,7 +89,7 @@ fn limit_leaves_groups_whole() {
 #[test]
 fn a_dry_run_says_unknown_for_what_follows_a_command() {
     let fleet = Fleet::of(1);
-    let steps = "step make on web {\nlet r = run `echo ran >>$LOG; echo 7`\nrollback none\noutput n = r.text\n}
+    let steps = "step make on web {\nlet r = run `echo ran >>$LOG; echo 7`\nrollback none\ncheck r.ok, within: 1h\noutput n = r.text\n}
       step use on web { file \"$ROOT/n\", content: make.n }
       step edit on web { line \"$LOG\", \"x\" }
       step prove on web { check `test -s $LOG`, within: 1h }";

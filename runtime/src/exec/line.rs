@@ -120,6 +120,10 @@ impl Walk {
             // A restart that an earlier run still owes is not part of the work that `unless` finds done.
             Kind::Action(_) if self.already_done.is_some() && !(reads_changed && self.eval.frame.changed) => {}
             Kind::Action(call) => Box::pin(self.action(statement, call, key, first_try)).await?,
+            // Waiting can't bind a variable that a preview does not know.
+            Kind::Check(check) if self.doubt_about(statement).is_some() => {
+                self.eval.insist(&check.condition, !self.withholds).await?;
+            }
             // A check that a later change followed described a state that is gone, so it is not tried again.
             Kind::Check(check) if self.pass != Pass::CatchUp && self.recall(key)?.is_none() => {
                 self.renew_link()?;
@@ -256,19 +260,23 @@ impl Walk {
         Err(paused(format!("waits for approval: {question}")).into())
     }
 
+    /// In a preview, why the line may not be reached, or may read a variable that is not known.
+    fn doubt_about(&self, statement: &Statement) -> Option<&String> {
+        let reads_locals = || statements::expressions(statement).into_iter().any(|expr| self.eval.uses(expr).locals);
+        self.changes_unknown.as_ref().or(self.result_unknown.as_ref().filter(|_| reads_locals()))
+    }
+
     /// In a preview, turns a failure that the real run might not meet into a doubt, and goes on.
     fn foresee(&mut self, statement: &Statement, failure: Failure) -> Result<(), Stop> {
         let context = self.context();
-        let doubted = self.changes_unknown.as_ref().or(self.result_unknown.as_ref());
-        let reads_locals = statements::expressions(statement).into_iter().any(|expr| self.eval.uses(expr).locals);
         let outlook = self.eval.outlook.as_ref();
         let curable_by = match failure.kind {
             FailureKind::NotStarted => outlook.and_then(|outlook| outlook.upstream.any_change.clone()),
             _ => outlook.and_then(|outlook| outlook.shaky.clone()),
         };
-        let why = match (doubted, curable_by) {
+        let why = match (self.doubt_about(statement), curable_by) {
             _ if failure.kind == FailureKind::Unknown => failure.message,
-            (Some(why), _) if reads_locals || self.changes_unknown.is_some() => why.clone(),
+            (Some(why), _) => why.clone(),
             (_, Some(step)) => format!("{}; now: {}", depends_on(&step), failure.message),
             _ => return Err(self.eval.at(statement.span, failure).into()),
         };
