@@ -49,13 +49,14 @@ fn a_live_control_plane_goes_last_and_a_dead_one_first() {
             "gates.serving.serving@cp4",
             "gates.endpoint_covered.pod@cp4",
             "retire.leave.endpoint@cp1",
+            "retire.leave.etcd.member@cp2",
             "retire.leave.reset.wipe@cp1",
             "retire.forget.node@cp2",
             "vm.destroy@pve",
         ],
     );
     let dead = graph("replace-control-plane", HOSTS, "old=cp1 new=cp4 dead=true").ok().never_says("@cp1");
-    assert_order(&dead, &["etcd.backup.fetch@cp2", "clear.forget.member@cp2", "join.enter.join.node@cp4"]);
+    assert_order(&dead, &["etcd.backup.fetch@cp2", "clear.forget.etcd.member@cp2", "join.enter.join.node@cp4"]);
 }
 
 #[test]
