@@ -37,3 +37,4 @@ mod steps;
 mod support;
 mod undo;
 mod upkeep;
+mod formats;

@@ -139,7 +139,8 @@ fn a_file_that_is_neither_as_before_nor_as_after_is_a_conflict() {
     let pattern = fleet.sshd.files().path("host-state/**/attempt-1-1");
     let record = glob::glob(pattern.to_str().unwrap()).unwrap().next().unwrap().unwrap();
     let lines = fs::read_to_string(&record).unwrap();
-    fs::write(&record, lines.split_inclusive('\n').filter(|line| !line.starts_with("exit")).collect::<String>()).unwrap();
+    fs::write(&record, lines.split_inclusive('\n').filter(|line| !line.starts_with("exit")).collect::<String>())
+        .unwrap();
     fleet.write("conf", "theirs");
     fleet.kflow(&["resume"]).exits(4);
     assert_eq!(fleet.read("conf"), "theirs");

@@ -61,7 +61,8 @@ impl Files {
     /// Drops the environment values that have turned out to hold a secret.
     pub fn forget_env(&self, secret: &str) {
         if !secret.is_empty() {
-            let holds_secret = |_: &String, value: &mut Option<String>| value.as_ref().is_some_and(|value| value.contains(secret));
+            let holds_secret =
+                |_: &String, value: &mut Option<String>| value.as_ref().is_some_and(|value| value.contains(secret));
             let dropped: Vec<_> = lock(&self.snapshot).env.extract_if(.., holds_secret).collect();
             lock(&self.unsaved_env).extend(dropped.into_iter().filter_map(|(name, value)| Some((name, value?))));
         }

@@ -229,7 +229,8 @@ pub(crate) fn learn_secrets(plan: &Plan, secrets: &Secrets) -> BTreeMap<String, 
     });
     let mut supplied: BTreeMap<_, _> = given.filter(|(_, text)| !text.trim().is_empty()).collect();
     let known = plan.secrets();
-    let from_env = plan.recipe().secret_env().into_iter().filter(|(_, value)| known.contains(value) && !value.trim().is_empty());
+    let from_env =
+        plan.recipe().secret_env().into_iter().filter(|(_, value)| known.contains(value) && !value.trim().is_empty());
     supplied.extend(from_env.map(|(name, value)| (format!("env:{name}"), value)));
     supplied.iter().for_each(|(name, secret)| secrets.learn(name, secret));
     known.iter().for_each(|secret| secrets.generate(secret));
