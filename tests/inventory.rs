@@ -202,6 +202,7 @@ fn vars_files_agree_across_formats() {
     }
     for (name, bytes, message) in [
         ("vars.txt", &b"a=1"[..], "ends in .toml"),
+        ("empty.yaml", b"\n", "is empty"),
         ("list.json", b"[1]", "found a list"),
         ("wide.json", b"\xff\xfe{\0}\0", "not UTF-8"),
         ("secret.toml", b"a = 1\npassword = hunter2\n", "line 2"),

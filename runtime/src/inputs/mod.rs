@@ -39,7 +39,12 @@ impl InputError {
 pub fn read_vars(path: &Path) -> Result<IndexMap<String, Value>, InputError> {
     let format = Format::of_path(path)
         .ok_or_else(|| InputError::new(path, "the name of a vars file ends in .toml, .yaml, .yml or .json"))?;
-    formats::parse(format, &read_text(path)?).and_then(into_vars).map_err(|message| InputError::new(path, message))
+    let text = read_text(path)?;
+    // A failed export leaves an empty file, and the run would go ahead on the defaults.
+    if text.trim().is_empty() {
+        return Err(InputError::new(path, "this file is empty"));
+    }
+    formats::parse(format, &text).and_then(into_vars).map_err(|message| InputError::new(path, message))
 }
 
 fn into_vars(value: Value) -> Result<Vars, String> {

@@ -49,7 +49,9 @@ def arguments(**values: str) -> list[dict[str, str]]:
 
 
 def init_config(node: Node) -> str:
-    lease = arguments(leader_elect_lease_duration="30s", leader_elect_renew_deadline="25s", leader_elect_retry_period="3s")
+    lease = arguments(
+        leader_elect_lease_duration="30s", leader_elect_renew_deadline="25s", leader_elect_retry_period="3s"
+    )
     etcd_version = run(node.lab.shared / "bin/etcd", "--version").split()[2]
     start = {"localAPIEndpoint": {"advertiseAddress": node.address}, "skipPhases": ["preflight"]}
     cluster = {
@@ -57,12 +59,20 @@ def init_config(node: Node) -> str:
         "controlPlaneEndpoint": f"{VIRTUAL_IP}:6443",
         "encryptionAlgorithm": "ECDSA-P256",
         "networking": {"podSubnet": POD_CIDR, "serviceSubnet": SERVICE_CIDR},
-        "etcd": {"local": {"imageTag": f"{etcd_version}-0", "extraArgs": arguments(heartbeat_interval="250", election_timeout="2500")}},
+        "etcd": {
+            "local": {
+                "imageTag": f"{etcd_version}-0",
+                "extraArgs": arguments(heartbeat_interval="250", election_timeout="2500"),
+            }
+        },
         "controllerManager": {"extraArgs": lease + arguments(flex_volume_plugin_dir="/var/lib/volume-plugins")},
         "scheduler": {"extraArgs": lease},
     }
     # Zeros keep kube-proxy from setting kernel parameters, which these nodes cannot do.
-    proxy = {"mode": "nftables", "conntrack": {"maxPerCore": 0, "tcpCloseWaitTimeout": "0s", "tcpEstablishedTimeout": "0s"}}
+    proxy = {
+        "mode": "nftables",
+        "conntrack": {"maxPerCore": 0, "tcpCloseWaitTimeout": "0s", "tcpEstablishedTimeout": "0s"},
+    }
     documents = [
         {"apiVersion": API, "kind": "InitConfiguration", **start},
         {"apiVersion": API, "kind": "ClusterConfiguration", **cluster},
