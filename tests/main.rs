@@ -1,13 +1,9 @@
 //! Tests that use kflow as its users do, one file per feature.
 
-mod pve;
-mod support;
-mod author_tools;
-mod inventory;
-mod quoting;
 mod actions_dnf;
 mod actions_files;
 mod actions_run;
+mod author_tools;
 mod cli;
 mod cli_authoring;
 mod cli_terminal;
@@ -16,11 +12,15 @@ mod deadman;
 mod doctor;
 mod embedding;
 mod etcd_rolling;
+mod formats;
 mod graph;
 mod helpers;
+mod inventory;
 mod journal;
 mod kubeasz;
 mod node_files;
+mod pve;
+mod quoting;
 mod real_hosts;
 mod real_hosts_links;
 mod rehearse;
@@ -33,6 +33,6 @@ mod ssh_link;
 mod ssh_login;
 mod ssh_trust;
 mod steps;
+mod support;
 mod undo;
 mod upkeep;
-mod formats;

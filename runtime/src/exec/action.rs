@@ -51,7 +51,8 @@ impl Walk {
             }
             let changes = self.look(statement, &*action, &args, &session).await?;
             if self.pass == Pass::Preview {
-                return Ok(self.predict(call, &*action, &args, changes, &session));
+                self.predict(call, &*action, &args, changes, &session);
+                return Ok(());
             }
             if changes.is_empty() {
                 self.remember(key, Value::Unit, false);

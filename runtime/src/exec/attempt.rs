@@ -140,7 +140,10 @@ impl Walk {
         let journal = &self.eval.context.journal;
         let before = journal.state().sourced.get(path).cloned();
         match before {
-            None => Ok(journal.record(Record::Sourced { path: path.into(), sha256: sha256.into() })),
+            None => {
+                journal.record(Record::Sourced { path: path.into(), sha256: sha256.into() });
+                Ok(())
+            }
             Some(before) if before == sha256 => Ok(()),
             Some(_) => Err(paused(format!("{path} has changed since this run first sent it to a host"))
                 .with_hint("put the file back and resume, or roll back")),

@@ -230,7 +230,10 @@ impl Walk {
         let question = context.secrets.redacted(self.eval.text(question).await?);
         match self.pass {
             Pass::CatchUp => return Err(Stop::CaughtUp),
-            Pass::Preview => return Ok(context.warn(&id, format!("the run will stop here and ask: {question}"))),
+            Pass::Preview => {
+                context.warn(&id, format!("the run will stop here and ask: {question}"));
+                return Ok(());
+            }
             Pass::Forward | Pass::Undo => {}
         }
         let plan = &self.eval.plan;

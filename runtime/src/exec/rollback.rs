@@ -42,6 +42,14 @@ impl Lanes {
     }
 }
 
+/// What stays because a step or gate that depends on it can't be passed.
+#[derive(Default)]
+struct Barred {
+    nodes: HashSet<NodeIndex>,
+    /// Those that have changes, each with the reason.
+    steps: Vec<(NodeIndex, String)>,
+}
+
 /// One pass backward over some of the graph.
 struct Retreat {
     context: Arc<Context>,
@@ -49,8 +57,7 @@ struct Retreat {
     /// The steps to undo, each with its entries in lanes.
     steps: HashMap<NodeIndex, Vec<(String, u64)>>,
     lanes: Lanes,
-    /// Nodes that stay, each because of the step or gate that depends on it.
-    barred: Mutex<(HashSet<NodeIndex>, Vec<(NodeIndex, String)>)>,
+    barred: Mutex<Barred>,
     expires: bool,
 }
 
@@ -99,7 +106,7 @@ impl Retreat {
     }
 
     fn bar(&self, node: NodeIndex, why: String) {
-        let (found, barred) = &mut *locked(&self.barred);
+        let Barred { nodes: found, steps: barred } = &mut *locked(&self.barred);
         for ancestor in add_ancestors(&self.plan, node, found).into_iter().filter(|&ancestor| ancestor != node) {
             self.leave_lanes(ancestor);
             barred.extend(self.steps.contains_key(&ancestor).then(|| (ancestor, why.clone())));
@@ -107,7 +114,7 @@ impl Retreat {
     }
 
     fn report_barred(&self) {
-        for (node, why) in std::mem::take(&mut locked(&self.barred).1) {
+        for (node, why) in std::mem::take(&mut locked(&self.barred).steps) {
             let Some(step) = step_at(&self.plan, node) else { continue };
             let (id, left) = (self.plan.graph()[node].id.clone(), vec![format!("stays, because {why}")]);
             let report = UndoReport {

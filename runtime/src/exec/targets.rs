@@ -115,12 +115,12 @@ impl Context {
     pub(super) async fn claim_all(self: &Arc<Self>, id: &str, hosts: &[String]) -> Result<(), Failure> {
         let hosts: Vec<_> =
             hosts.iter().filter(|&host| !self.journal.state().claimed.contains_key(host)).cloned().collect();
-        let claim = async |host: String| {
+        let claim = |host: String| async move {
             let Ok(Ok(session)) = tokio::time::timeout(COURTESY, self.connect(id, &host)).await else { return Ok(()) };
             self.claim(&host, &session).await
         };
         let results: Vec<_> =
-            stream::iter(hosts.into_iter().map(|host| claim(host))).buffer_unordered(32).collect().await;
+            stream::iter(hosts.into_iter().map(claim)).buffer_unordered(32).collect().await;
         results
             .into_iter()
             .filter_map(Result::err)
