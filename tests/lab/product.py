@@ -13,7 +13,9 @@ def kflow_binary() -> str:
     """The one that `KFLOW` names, or else a fresh debug build. Call it before the lab closes the network."""
     if "KFLOW" not in os.environ:
         run("cargo", "build", "--bin", "kflow", cwd=PROJECT)
-        target = json.loads(run("cargo", "metadata", "--no-deps", "--format-version=1", cwd=PROJECT))["target_directory"]
+        target = json.loads(run("cargo", "metadata", "--no-deps", "--format-version=1", cwd=PROJECT))[
+            "target_directory"
+        ]
         os.environ["KFLOW"] = f"{target}/debug/kflow"
     return os.path.abspath(os.environ["KFLOW"])
 

@@ -26,7 +26,12 @@ fn a_template_that_fails_at_any_point_is_removed() {
     ] {
         pve.fault(name, &[fault]);
         // Only a guest with no agent may use its patience up.
-        pve.make(if fault == "no-agent" { &["patience=1s"] } else { &[] }).exits(1).says(message);
+        let within = if fault == "no-agent" { "1s" } else { "10m" };
+        let call = format!(
+            "call pve.template(vmid: 9000, owner: \"k8s\", image: \"$ROOT/images/cloud.img\", address: \"127.0.1.180\", \
+             network: \"127.0.1.0/24\", gateway: \"127.0.1.254\", work_dir: \"$ROOT/pve/host/tmp\", within: {within}) on h1"
+        );
+        pve.run(&call).exits(1).says(message);
         pve.state().assert_same(&before, message);
     }
 }
@@ -56,6 +61,6 @@ fn rollback_admits_a_disk_that_stayed_and_spares_a_vm_that_lost_its_mark() {
     let ran = pve.made(&[]).says("cloud-init on k8s-cp: Failed to resize the root filesystem");
     pve.qm("set 9001 --description adopted");
     pve.fault("destroy", &["disk-stays"]);
-    pve.roll_back(&ran).exits(3).says("a disk of VM 9000 is left");
+    pve.roll_back(&ran).exits(3).says("VM 9001 lacks kflow's mark").says("a disk of VM 9000 is left");
     assert_eq!(pve.qm("status 9001"), "status: running\n");
 }

@@ -1,5 +1,6 @@
 //! Bad input is refused with its cause and remedy, before anything on the host changes.
 
+use kflow::{Inputs, Kflow};
 use serde_json::json;
 
 use super::host::{Proxmox, RECIPE};
@@ -14,7 +15,10 @@ fn refuses(pve: &Proxmox, settings: &[&str], message: &str) {
 
 #[test]
 fn what_needs_no_host_is_refused_offline() {
-    let sandbox = Sandbox::new();
+    let offline = ["run", "--dry-run", "--offline", RECIPE, "--set", "gateway=198.51.100.1"];
+    Sandbox::new().kflow(&offline).exits(2).says("outside the subnet");
+
+    let recipe = Kflow::builder().build().load(RECIPE).unwrap();
     for (setting, message) in [
         ("pod_cidr=192.0.0.0/16", "overlaps the pod range 192.0.0.0/16; change pod_cidr"),
         ("service_cidr=192.0.2.0/25", "overlaps the service range 192.0.2.0/25; change service_cidr"),
@@ -37,7 +41,10 @@ fn what_needs_no_host_is_refused_offline() {
         (r#"sources={"ntp": "x"}"#, "the source ntp must have the form of"),
         (r#"checksums={"image": "abc"}"#, "must be 64 hexadecimal digits"),
     ] {
-        sandbox.kflow(&["run", "--dry-run", "--offline", RECIPE, "--set", setting]).exits(2).says(message);
+        let (name, value) = setting.split_once('=').unwrap();
+        let inputs = Inputs { use_examples: true, ..Inputs::new() }.set_text(name, value);
+        let Err(refusal) = recipe.plan(inputs) else { panic!("{setting} was accepted") };
+        assert!(refusal.to_string().contains(message), "{setting}: {refusal}");
     }
 }
 
@@ -64,7 +71,8 @@ fn a_missing_bridge_or_storage() {
     let pve = Proxmox::new();
     refuses(&pve, &["bridge=vmbr1"], "there is no bridge vmbr1; set `bridge` to one of: vmbr0");
     refuses(&pve, &["storage=local"], "no active storage local for VM disks; set `storage` to one of: local-lvm");
-    pve.files.write("pve/host/storage.json", json!({ "local-lvm": { "type": "lvm", "content": "images" } }).to_string());
+    pve.files
+        .write("pve/host/storage.json", json!({ "local-lvm": { "type": "lvm", "content": "images" } }).to_string());
     refuses(&pve, &["linked=true"], "can't hold linked clones");
 }
 

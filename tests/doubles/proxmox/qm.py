@@ -48,7 +48,9 @@ UNITS = {"T": 1 << 40, "G": 1 << 30, "M": 1 << 20, "K": 1 << 10, "": 1}
 def begin_task(name: str, vmid: int) -> str:
     fault = host.fault(name)
     if fault == "lock-timeout":
-        raise Failure(f"trying to acquire lock...\ncan't lock file '/var/lock/qemu-server/lock-{vmid}.conf' - got timeout")
+        raise Failure(
+            f"trying to acquire lock...\ncan't lock file '/var/lock/qemu-server/lock-{vmid}.conf' - got timeout"
+        )
     if fault == "storage-lock-timeout":
         raise Failure("cfs-lock 'storage-local-lvm' error: got lock request timeout")
     if fault == "task-fails":
@@ -108,7 +110,9 @@ def create(words: list[str]) -> None:
             raise Failure(f"unable to create VM {vmid} - {image}: non-existent or non-regular file")
         volume = f"{values['scsi0'].partition(':')[0]}:vm-{vmid}-disk-0"
         guests.copy_disk(image, host.volume_file(volume))
-        settings["scsi0"] = f"{volume}{',discard=on' * ('discard' in options)},size={size_text(guests.disk_size(image))}"
+        settings["scsi0"] = (
+            f"{volume}{',discard=on' * ('discard' in options)},size={size_text(guests.disk_size(image))}"
+        )
         print(f"scsi0: successfully created disk '{settings['scsi0']}'")
     if "ide2" in values:
         settings["ide2"] = add_cloud_init_drive(vmid, values["ide2"].partition(":")[0])

@@ -81,7 +81,9 @@ def program(vmid: int, words: list[str]) -> tuple[int, str]:
         case ["test", "-e", "/run/cloud-init/result.json"]:
             return 0, ""
         case ["cat", name] if name == KEY_FILE:
-            return (0, f"{disk['host_key']} root@guest\n") if "host_key" in disk else (1, f"cat: {name}: No such file\n")
+            return (
+                (0, f"{disk['host_key']} root@guest\n") if "host_key" in disk else (1, f"cat: {name}: No such file\n")
+            )
         case ["cloud-init", "status", "--wait", "--format", "json"]:
             return cloud_init_status(host.load(host.path("run", vmid, "boot"))["fault"])
         case ["cloud-init", "clean", *flags] if set(flags) <= {"--logs", "--machine-id"}:
