@@ -54,7 +54,10 @@ fn huge_output_is_cut_and_can_not_pass_for_whole() {
         let flood = "echo first; yes 0123456789012345678901234567890123456789 | head -c 40000000; echo; echo last";
         sandbox.run(&format!("step it {{\nrollback none\nrun `{flood}; exit 9`\n}}"), &[]).exits(1).says("last");
         assert_eq!(sandbox.sh("find host-state -size +1k"), sandbox.sh("find host-state -type d"));
-        sandbox.run(&format!("step it {{ check sh(`{flood}`).text != \"\" }}"), &[]).exits(1).says("more than kflow keeps");
+        sandbox
+            .run(&format!("step it {{ check sh(`{flood}`).text != \"\" }}"), &[])
+            .exits(1)
+            .says("more than kflow keeps");
     }
 }
 

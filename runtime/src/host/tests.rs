@@ -136,6 +136,8 @@ async fn an_attempt_from_another_boot_has_died_unless_its_path_tells() {
         assert_eq!(session.settle("write", None, PATIENCE).await.unwrap(), Settled::Died);
         let settle = async || session.settle("write", change.undo.as_ref(), PATIENCE).await.unwrap();
         assert_eq!(settle().await, Settled::Exited(CommandResult::default()));
+        fs::remove_file(machine.file("state/runs/run/attempt-write")).unwrap();
+        assert_eq!(settle().await, Settled::Exited(CommandResult::default()));
         fs::write(machine.file("conf"), "half").unwrap();
         assert!(matches!(settle().await, Settled::Conflict(why) if why.contains("the original is in")));
         fs::write(machine.file("conf"), "old").unwrap();

@@ -260,7 +260,7 @@ k_make_directory() {
         return 1
     fi
     k_set_attributes "$k_path" "$1" "$2" || { rmdir "$k_path"; return 1; }
-    k_sync "$k_note" && { sync "$k_folder" 2>/dev/null || true; }
+    k_sync "$k_note" "$k_folder" 2>/dev/null || k_sync "$k_note"
 }
 
 # k_permit CHANGE PATH EXPECTED MODE OWNER: changes the mode or owner, and nothing else.

@@ -104,10 +104,9 @@ k_delete() {
     rm -rf "$1" 2>/dev/null || { chmod -R u+rwX "$1" && rm -rf "$1"; }
 }
 
-# Makes the given files durable, together with the attempt's record and its marker.
-# shellcheck disable=SC2120 # Other files pass arguments.
+# Makes the given files durable, together with the run's folder and the attempt's marker.
 k_sync() {
-    sync "$@" "$k_at" "$k_run" ${k_owes:+"$k_state/owed"}
+    sync "$@" "$k_run" ${k_owes:+"$k_state/owed"}
 }
 
 # k_attempt ID KIND TIMEOUT OWES DEADMAN SECRET FUNCTION ARGUMENT...
@@ -156,7 +155,7 @@ k_perform() {
 
 # k_command OK_CODES USER SCRIPT
 k_command() {
-    k_sync 2>/dev/null || k_fail "can't make the record in $k_run durable" || return
+    k_sync "$k_at" 2>/dev/null || k_fail "can't make the record in $k_run durable" || return
     k_spawn "$2" "$3"
     if [ -z "$k_verdict" ]; then
         case " $1 " in *" $k_code "*) k_verdict=ok ;; *) k_verdict=failed ;; esac
@@ -188,13 +187,16 @@ k_settle() {
     [ -e "$k_at" ] || k_fail "can't write in $k_run" || return
     [ -s "$k_at" ] || sleep 1
     # A command starts only after its claim is written, so an empty record means a full disk or a power cut before it.
-    [ -s "$k_at" ] || { k_say cancelled; return; }
+    [ -s "$k_at" ] || echo cancelled >>"$k_at" || k_fail "can't write in $k_run" || return
     k_read_record
     # shellcheck disable=SC2086 # The receiver's boot, process id and start time.
     if k_is_alive $k_receiver; then kill "$k_pid"; fi
     if [ -z "$k_exit$k_fence" ] && k_is_running; then k_say running; return; fi
     k_read_record
-    if [ -n "$k_fence" ]; then
+    if [ "$k_fence" = cancelled ] && [ $# -gt 2 ]; then
+        # The change of a path syncs its note, not its record, so a power cut can leave only the note.
+        k_settle_path "$3" "$4"
+    elif [ -n "$k_fence" ]; then
         k_say "$k_fence"
     elif [ "${k_claim##* }" = reboot ] && [ "${k_claim%% *}" != "$k_boot" ]; then
         k_say exit "0 ok"
