@@ -1,6 +1,6 @@
 //! `file`: a file with given content.
 
-use std::collections::HashMap;
+use std::collections::hash_map::{Entry, HashMap};
 use std::io::{self, Read};
 use std::os::unix::fs::MetadataExt;
 
@@ -47,9 +47,9 @@ impl File {
         }
         let version = (found.dev(), found.ino(), found.len(), found.ctime(), found.ctime_nsec());
         let mut sums = self.sums.lock().await;
-        if !sums.contains_key(&version) {
+        if let Entry::Vacant(unknown) = sums.entry(version) {
             let file = std::fs::File::open(path)?;
-            sums.insert(version, tokio::task::spawn_blocking(|| hash(file)).await??);
+            unknown.insert(tokio::task::spawn_blocking(|| hash(file)).await??);
         }
         Ok(Content::Local { path: path.into(), size: found.len(), sha256: sums[&version].clone() })
     }

@@ -55,7 +55,7 @@ impl Session {
             if let Verdict::AskHost = verdict {
                 let seen = self.sighting(&greeting, &next, search).await?;
                 verdict = match locked(&self.known).overlay.judge(&seen.path) {
-                    Verdict::AskHost => Verdict::Found(seen),
+                    Verdict::AskHost => Verdict::Found(Box::new(seen)),
                     pending => pending,
                 };
             }
@@ -64,7 +64,7 @@ impl Session {
                     Some(link) if search.follow && link.kind() == Kind::Link => {
                         link_destination(&entry.path, &link.target)
                     }
-                    _ => return Ok(entry),
+                    _ => return Ok(*entry),
                 },
                 Verdict::Elsewhere(other) => other,
                 Verdict::Blocked(file) => return Ok(blocked(&next, &file)),

@@ -23,7 +23,7 @@ struct Foreseen {
 pub(super) enum Verdict {
     /// Nothing pending touches the path.
     AskHost,
-    Found(Entry),
+    Found(Box<Entry>),
     /// A pending link among its folders makes it another path.
     Elsewhere(String),
     /// This pending file is where a folder would have to be.
@@ -33,7 +33,12 @@ pub(super) enum Verdict {
 impl Overlay {
     pub fn judge(&self, path: &str) -> Verdict {
         let found = |status, nearest: &str| {
-            Verdict::Found(Entry { path: path.into(), status, nearest_folder: nearest.into(), access: Access::Open })
+            Verdict::Found(Box::new(Entry {
+                path: path.into(),
+                status,
+                nearest_folder: nearest.into(),
+                access: Access::Open,
+            }))
         };
         if let Some(foreseen) = self.paths.get(path) {
             return found(foreseen.status.clone(), folders_above(path).next().unwrap_or("/"));
