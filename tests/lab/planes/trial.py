@@ -99,9 +99,8 @@ class Trial:
         found = {"cluster": str(members["header"]["cluster_id"])} | {m["name"]: str(m["ID"]) for m in members["members"]}
         found["CA"] = self.kubectl("get configmap kube-root-ca.crt -o jsonpath='{.data}'")
         columns = "--no-headers -o custom-columns=:kind,:metadata.namespace,:metadata.name,:metadata.uid"
-        others = f"--field-selector metadata.namespace!={witness.NAMESPACE}"
-        rows = self.kubectl(f"get {OBJECTS} -A {others} {columns}").splitlines()
-        found |= {"/".join(row.split()[:3]): row.split()[3] for row in rows}
+        rows = [row.split() for row in self.kubectl(f"get {OBJECTS} -A {columns}").splitlines()]
+        found |= {"/".join(row[:3]): row[3] for row in rows if row[1] != witness.NAMESPACE}
         return found | {"Service/kube-system/kube-dns": "replaced"}
 
     def bystander(self) -> str:
