@@ -2,6 +2,7 @@
 
 import base64
 import json
+import re
 import socket
 import subprocess
 from pathlib import Path
@@ -87,7 +88,7 @@ class Guest:
             if self.process.poll() is not None:
                 raise RuntimeError(f"QEMU for {self.name} exited {self.process.returncode}")
             console = self.folder / "console.log"
-            if console.exists() and b"Kernel panic" in console.read_bytes():
+            if console.exists() and re.search(b"Kernel panic|Freezing execution", console.read_bytes()):
                 raise RuntimeError(f"{self.name} did not boot; see {console}")
             return listens(self.address, 22) and self.holds("test -e /etc/cloud/cloud-init.disabled")
 
