@@ -37,6 +37,11 @@ impl Loader for Snapshot {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct FileId(pub(crate) u32);
 
+impl FileId {
+    /// The only file of a template's own [`Sources`]. Its id tells its spans from the recipe's.
+    pub(crate) const TEMPLATE: FileId = FileId(u32::MAX);
+}
+
 /// A range of bytes in a file.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Span {
@@ -132,7 +137,7 @@ impl Sources {
     }
 
     pub fn file(&self, file: FileId) -> &Arc<Source> {
-        &self.0[file.0 as usize]
+        &self.0[if file == FileId::TEMPLATE { 0 } else { file.0 as usize }]
     }
 
     pub fn find(&self, path: &str) -> Option<FileId> {

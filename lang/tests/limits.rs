@@ -115,7 +115,6 @@ pub fn mutated() -> impl Strategy<Value = String> {
 }
 
 pub fn seeded(cases: u32) -> ProptestConfig {
-    let cases = std::env::var("PROPTEST_CASES").map_or(cases, |cases| cases.parse().unwrap());
     ProptestConfig { cases, rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..ProptestConfig::default() }
 }
 

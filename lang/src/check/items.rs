@@ -2,18 +2,17 @@
 
 use std::mem::replace;
 
-use super::access::{Link, flatten};
 use super::arguments::Given;
 use super::names::Meaning;
 use super::{Checker, Phase};
 use crate::body::WatchCheck;
 use crate::eval::code::{Expr, Traits, Variable};
-use crate::item::{After, GroupDoc, Header, Item, ParamSource};
-use crate::signature::{Param, Signature, Type};
+use crate::item::{GroupDoc, Header, Item, ParamSource};
+use crate::signature::{Signature, Type};
 use crate::source::Span;
 use crate::suggest::did_you_mean;
 use crate::syntax::FORMS;
-use crate::syntax::ast::{self, Argument, Call, ExprKind, Label, Line, Name, Statement, StatementKind};
+use crate::syntax::ast::{self, Argument, Label, Line, Name, Statement, StatementKind};
 use crate::value::Value;
 use crate::vocabulary::{self, WATCH_CHECK};
 
@@ -34,9 +33,10 @@ enum Owner {
 
 impl Container {
     pub const TOP: Container = Container { owner: Owner::File, nested: false };
+    pub const TASK: Container = Container { owner: Owner::Task, nested: false };
 }
 
-fn signature(verb: &str) -> &'static Signature {
+pub fn signature(verb: &str) -> &'static Signature {
     vocabulary::statement(verb).expect("the vocabulary has this statement")
 }
 
@@ -244,7 +244,7 @@ impl Checker<'_> {
         let mut given = self.arguments(signature("group"), options, span, |checker, param, value| {
             checker.expression(value, Phase::Planning, Some(param))
         });
-        given.0.push(("name".into(), self.host_name(label)));
+        given.0.push(("name".into(), self.label(label, true)));
         let [name, doc] = ["name", "doc"]
             .map(|option| self.literal(&mut given, option).map_or(String::new(), |text| text.to_string()));
         let example = self.literal(&mut given, "example").and_then(|example| Type::Strings.coerce(example).ok());
@@ -257,11 +257,7 @@ impl Checker<'_> {
             let planned = ["groups", "vars", "local"].contains(&param.name.as_str());
             checker.expression(value, if planned { Phase::Planning } else { Phase::Connection }, Some(param))
         });
-        Item::Host { name: self.host_name(label), options: given.0 }
-    }
-
-    fn host_name(&mut self, label: &Label) -> Expr {
-        self.label(label, true)
+        Item::Host { name: self.label(label, true), options: given.0 }
     }
 
     fn label(&mut self, label: &Label, of_host: bool) -> Expr {
@@ -275,7 +271,7 @@ impl Checker<'_> {
         self.typed(&label.value, Phase::Planning, "name", Type::String)
     }
 
-    fn header(&mut self, label: &Label, on: Option<&ast::Expr>, span: Span) -> Header {
+    pub(super) fn header(&mut self, label: &Label, on: Option<&ast::Expr>, span: Span) -> Header {
         Header {
             name: self.label(label, false),
             on: on.map(|on| self.typed(on, Phase::Planning, "on", Type::Hosts)),
@@ -297,135 +293,5 @@ impl Checker<'_> {
             _ => self.misplaced(statement, "can't be in a watch", "a watch holds only `check` lines"),
         };
         section.body.iter().filter_map(&mut check).collect()
-    }
-
-    fn task(&mut self, name: &Name, parameters: &[ast::Parameter], body: &[Statement]) {
-        let (index, span) = self.module().tasks[&name.text];
-        if span != name.span {
-            return;
-        }
-        self.refuse_repeats(parameters.iter().map(|parameter| &parameter.name), "parameter");
-        let outer = replace(&mut self.block, self.outline.tasks[index]);
-        self.scoped(|checker| {
-            for (parameter, param) in parameters.iter().zip(checker.declared.tasks[index].signature.params.clone()) {
-                let default =
-                    parameter.default.as_ref().map(|default| checker.expression(default, Phase::OnHost, Some(&param)));
-                let variable = checker.declare_bound(&parameter.name, param.kind == Type::Secret, false);
-                checker.declared.tasks[index].parameters.push((variable, default));
-            }
-            checker.declared.tasks[index].body = checker.items(body, Container { owner: Owner::Task, nested: false });
-        });
-        self.block = outer;
-    }
-
-    fn task_call(&mut self, call: &Call, span: Span) -> Option<Item> {
-        let own_name = Label {
-            value: ast::Expr { span: call.task.span, kind: ExprKind::Literal(call.task.text.as_str().into()) },
-            bare: false,
-        };
-        let header = self.header(call.label.as_ref().unwrap_or(&own_name), call.on.as_ref(), span);
-        let Some(&(task, definition)) = self.module_of(call).and_then(|module| module.tasks.get(&call.task.text))
-        else {
-            self.unknown_task(call);
-            return None;
-        };
-        let mut signature = self.declared.tasks[task].signature.clone();
-        self.refer(call.task.span, Some(definition), |_| {
-            (format!("task {}", signature.usage()), signature.doc.clone())
-        });
-        // Arguments without names take the first parameters.
-        let unnamed = call.arguments.iter().take_while(|argument| argument.name.is_none()).count();
-        signature.params.iter_mut().take(unnamed).for_each(|param: &mut Param| param.positional = true);
-        let mut given = self.arguments(&signature, &call.arguments, call.task.span, |checker, param, value| {
-            checker.expression(value, Phase::OnHost, Some(param))
-        });
-        Some(Item::Call {
-            header,
-            task,
-            arguments: signature.params.iter().map(|param| given.take(&param.name)).collect(),
-        })
-    }
-
-    fn unknown_task(&mut self, call: &Call) {
-        let task = &call.task.text;
-        match (self.module_of(call), &call.module) {
-            (Some(module), _) if !module.doubtful.contains(task) => {
-                let hint = did_you_mean(task, module.tasks.keys()).unwrap_or_else(|| match module.tasks.len() {
-                    0 => "a task is defined with `task NAME() { ... }`, and a module's is called as MODULE.NAME".into(),
-                    _ => format!("the tasks are {}", module.tasks.keys().cloned().collect::<Vec<_>>().join(", ")),
-                });
-                self.problems.error(call.task.span, format!("there is no task `{task}`")).hint(hint);
-            }
-            (None, Some(Name { text, span })) if !self.module().imports.contains_key(text) && !self.excused(text) => {
-                let standard = self
-                    .language
-                    .module_names()
-                    .any(|name| name == text)
-                    .then(|| format!("add `use std/{text}` at the top"));
-                let hint = standard.or_else(|| did_you_mean(text, self.module().imports.keys()));
-                self.problems
-                    .error(*span, format!("there is no module `{text}`"))
-                    .hint("a module is brought in with `use`")
-                    .suggest(hint);
-            }
-            _ => {}
-        }
-    }
-
-    pub(super) fn after(&mut self, line: &Line) -> Vec<After> {
-        self.refer(line.verb.span, None, |_| (signature("after").usage(), signature("after").doc.clone()));
-        if line.arguments.is_empty() || line.arguments.iter().any(|argument| argument.name.is_some()) {
-            self.problems
-                .error(line.verb.span, "`after` takes the names of steps")
-                .hint("it is written as: after install, configure");
-        }
-        line.arguments.iter().filter_map(|argument| self.after_target(&argument.value)).collect()
-    }
-
-    fn after_target(&mut self, target: &ast::Expr) -> Option<After> {
-        let (root, links, _) = flatten(target);
-        let Some(name) = root.as_name() else {
-            return Some(After::Computed(self.typed(target, Phase::Planning, "after", Type::String)));
-        };
-        let Some((mut step, mut entries)) = self.find_step(name, target.span) else {
-            if !self.excused(name) {
-                let variable =
-                    self.has_value(name).then(|| format!("for a name held in a variable, write \"{{{{ {name} }}}}\""));
-                let hint = self.nearest_step(name).or(variable);
-                self.problems.error(root.span, format!("there is no step, call or stage `{name}` here")).suggest(hint);
-            }
-            return None;
-        };
-        match links.get(self.descend(&mut step, &mut entries, &links)) {
-            None => self.refer_to(target.span, entries[0].span),
-            Some(Link::Member(_)) if entries.iter().any(|entry| entry.opaque) => {}
-            Some(Link::Member(member)) => {
-                let hint = did_you_mean(&member.text, self.outline.members(&entries));
-                self.problems
-                    .error(member.span, format!("`{}` has no step `{}`", step.path, member.text))
-                    .suggest(hint);
-            }
-            Some(Link::Index(host)) => {
-                _ = self
-                    .problems
-                    .error(host.span, "`after` waits for a step on all of its hosts")
-                    .hint("leave out the host")
-            }
-        }
-        Some(After::Path(step))
-    }
-
-    /// In `after a,` with `reboot` on the next line, `reboot` could be a step's name or an action.
-    pub(super) fn refuse_ambiguous_commas(&mut self, statements: &[Statement]) {
-        for pair in statements.windows(2) {
-            if let [StatementKind::Line(first), StatementKind::Line(next)] = [&pair[0].kind, &pair[1].kind]
-                && first.verb.text == "after"
-                && next.arguments.is_empty()
-                && self.sources.text(pair[0].span).ends_with(',')
-            {
-                let message = format!("`{}` could be a step to wait for, or a line of its own", next.verb.text);
-                self.problems.error(next.verb.span, message).hint("join the two lines, or remove the comma");
-            }
-        }
     }
 }

@@ -1,6 +1,7 @@
 //! Gives every name its meaning, applies the static rules, and prints expressions as Rhai, all in one pass.
 
 mod access;
+mod after;
 mod arguments;
 mod call;
 mod expression;
@@ -10,6 +11,7 @@ mod names;
 mod outline;
 mod print;
 mod step;
+mod task;
 pub mod template;
 
 use std::collections::BTreeSet;

@@ -2,10 +2,10 @@
 
 use std::mem::replace;
 
-use super::Checker;
 use super::access::Want;
 use super::call::Usage;
 use super::names::Meaning;
+use super::{Checker, Phase};
 use crate::eval::code::{Slot, Traits};
 use crate::eval::program::{Site, quoted};
 use crate::source::Span;
@@ -144,8 +144,11 @@ impl Checker<'_> {
 
     pub(super) fn contains(&mut self, whole: &Expr, part: &Expr, span: Span) -> String {
         let mark = self.printer.mark(span);
-        let is_group =
-            |name: &&str| self.variable(name).is_none() && (*name == "all" || self.module().hosts.contains_key(*name));
+        let is_group = |name: &&str| {
+            self.phase != Phase::Template
+                && self.variable(name).is_none()
+                && (*name == "all" || self.module().hosts.contains_key(*name))
+        };
         match whole.as_name().filter(is_group) {
             // Asked in each step, this must not copy the group.
             Some(group) => {

@@ -9,20 +9,28 @@ use crate::eval::code::Expr;
 use crate::eval::program::Program;
 use crate::files::Files;
 use crate::language::Language;
-use crate::source::{Source, Sources};
+use crate::source::{FileId, Location, Source, Sources, Span};
 use crate::syntax;
 
 pub struct Template {
     pub text: Expr,
     pub program: Arc<Program>,
-    pub sources: Sources,
+    sources: Sources,
     /// The names that it reads from `vars`.
     pub names: BTreeSet<String>,
 }
 
+impl Template {
+    /// The place of a span, unless it is one of the recipe's.
+    pub fn locate(&self, span: Span) -> Option<Location> {
+        (span.file == FileId::TEMPLATE).then(|| self.sources.locate(span))
+    }
+}
+
 pub fn compile(language: &Language, files: &Files, path: &str, text: &str) -> Result<Template, Diagnostics> {
     let mut checker = Checker::new(language, files);
-    let file = checker.sources.add(Source::new(path, text, false));
+    let file = FileId::TEMPLATE;
+    checker.sources.add(Source::new(path, text, false));
     let block = checker.outline.add_block(None);
     checker.modules.push(Module { block, ..Module::default() });
     let tree = syntax::parse_template(file, &checker.sources.file(file).text, &mut checker.problems);

@@ -95,15 +95,11 @@ impl Context {
         // The template's spans belong to its own file, so none may stay behind as the evaluation's fault.
         let text = inner.evaluate().map_err(|EvalError { fault, span }| {
             self.state().fault = None;
-            match fault {
-                Fault::Failed(why)
-                    if template.sources.file(Default::default()).text.get(span.range()).is_some()
-                        && span.file == template.text.span.file =>
-                {
-                    let place = template.sources.locate(span);
+            match (fault, template.locate(span)) {
+                (Fault::Failed(why), Some(place)) => {
                     Fault::Failed(format!("{}:{}:{}: {why}", place.file, place.line, place.column))
                 }
-                other => other,
+                (fault, _) => fault,
             }
         })?;
         Ok(Arc::unwrap_or_clone(text).into_dynamic())

@@ -57,7 +57,7 @@ fn lay_out(text: &str) -> Option<String> {
     writer.walk(file.clone(), Rule::file, 0);
     writer.gap(text.len(), None);
     let formatted = if writer.out.is_empty() { writer.out } else { writer.out + "\n" };
-    (meaning(tree(&formatted)?, &[]) == meaning(file, &[])).then_some(formatted)
+    (formatted == text || meaning(tree(&formatted)?, &[]) == meaning(file, &[])).then_some(formatted)
 }
 
 #[derive(Clone, Copy)]
@@ -107,7 +107,7 @@ impl<'a> Writer<'a> {
         let (rule, start) = (pair.as_rule(), pair.as_span().start());
         let is_mark = matches!(rule, Rule::close_brace | Rule::statement_end | Rule::open_brace | Rule::semicolon);
         self.item_starts |= rule == Rule::arm || matches!(parent, Rule::file | Rule::block | Rule::script) && !is_mark;
-        if is_text(rule) || pair.clone().into_inner().len() == 0 {
+        if is_text(rule) || pair.clone().into_inner().is_empty() {
             return self.token(&pair, Token { rule, parent }, owner);
         }
         let has_header =

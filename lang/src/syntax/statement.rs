@@ -213,7 +213,7 @@ pub(super) fn meaning(root: Pair, left_out: &[Rule]) -> Vec<(Rule, String)> {
         if text::is_text(rule) {
             found.extend(text::literals(&pair).into_iter().map(|literal| (rule, format!("'{literal}"))));
         } else {
-            found.push((rule, if pair.clone().into_inner().len() == 0 { pair.as_str().into() } else { String::new() }));
+            found.push((rule, if pair.clone().into_inner().is_empty() { pair.as_str().into() } else { String::new() }));
         }
         pending.extend(pair.into_inner().rev());
     }
