@@ -139,6 +139,8 @@ impl StepChecker {
                 self.has_broken_line = true;
                 return None;
             }
+            // The broken line may have swallowed the step's `}`.
+            _ if self.has_broken_line => return None,
             _ => {
                 return checker.misplaced(
                     statement,
