@@ -47,7 +47,7 @@ fn unpack(stored: &str) -> Sandbox {
 #[test]
 fn a_stored_run_resumes() {
     for sandbox in STORED.map(unpack) {
-        sandbox.kflow(&["show"]).ok().says("first.change@local");
+        sandbox.kflow(&["show"]).ok().says("waits for approval");
         sandbox.kflow(&["resume", "--approve", "finish"]).ok();
         assert_eq!(sandbox.read("finished"), "made-token stored-key-1");
     }

@@ -5,12 +5,12 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use indexmap::IndexMap;
-use kflow_lang::{Loader, Plan, Work};
+use kflow_lang::{Loader, Plan, Step};
 
 use crate::builder::Kflow;
 use crate::control::names_step;
 use crate::error::Error;
-use crate::exec::Purpose;
+use crate::exec::{Purpose, step_at};
 use crate::journal::record::{Header, Record, RunState};
 use crate::journal::sources::{SavedLoader, Sources};
 use crate::journal::state::State;
@@ -89,14 +89,17 @@ impl Kflow {
         let secrets = self.secrets_again(header, &with, changes_hosts)?;
         secrets.begin_sitting(state.epoch + 1);
         contents.deposits.iter().for_each(|deposit| secrets.restore(deposit));
-        let mut sources = Sources::load(&files.folder, state.revision.max(1))?;
-        if let Some(path) = &with.recipe {
-            let path = std::path::absolute(path).map_err(Error::io(path))?;
-            sources = sources.corrected(path.to_string_lossy().into_owned());
-        }
+        let sources = Sources::load(&files.folder, state.revision.max(1))?;
         let working_folder = sources.working_folder.clone();
-        let plan = self.replan(sources, state, &secrets)?;
-        refuse_other_history(&plan, state)?;
+        let saved_plan = self.replan(sources.clone(), state, &secrets)?;
+        let plan = match &with.recipe {
+            Some(path) => {
+                let path = std::path::absolute(path).map_err(Error::io(path))?;
+                self.replan(sources.corrected(path.to_string_lossy().into_owned()), state, &secrets)?
+            }
+            None => saved_plan.clone(),
+        };
+        refuse_other_history(&saved_plan, &plan, state)?;
         if changes_hosts {
             learn_secrets(&plan, &secrets);
         }
@@ -169,13 +172,15 @@ fn refuse_by_state(id: &str, state: &RunState, purpose: Purpose) -> Result<(), E
 }
 
 /// The plan must still tell the story that the journal tells.
-fn refuse_other_history(plan: &Plan, state: &State) -> Result<(), Error> {
+fn refuse_other_history(saved: &Plan, plan: &Plan, state: &State) -> Result<(), Error> {
+    fn step<'a>(plan: &'a Plan, id: &str) -> Option<&'a Step> {
+        step_at(plan, plan.node(id)?)
+    }
     let differences = state.nodes.iter().filter_map(|(id, node)| {
         let finished = node.finished.as_ref().filter(|_| node.done);
-        match plan.node(id).map(|index| &plan.graph()[index].work) {
-            Some(Work::Step(step))
-                if finished.is_some_and(|finished| finished.fingerprint != step.body.fingerprint) =>
-            {
+        let before = step(saved, id).filter(|_| finished.is_some());
+        match step(plan, id) {
+            Some(step) if before.is_some_and(|before| before.body.fingerprint != step.body.fingerprint) => {
                 let at = plan.locate(step.span);
                 Some(format!("{id} has finished, and its text at {}:{} is different", at.file, at.line))
             }

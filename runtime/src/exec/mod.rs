@@ -24,5 +24,6 @@ mod watch;
 
 pub(crate) use context::{Context, Options, Purpose};
 pub(crate) use sitting::sit;
+pub(crate) use step::step_at;
 pub(crate) use summary::ways_on;
 pub(crate) use targets::reach;

@@ -9,12 +9,13 @@ use petgraph::graph::NodeIndex;
 use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 
-use super::context::{Context, locked, paused};
+use super::context::{Context, Purpose, locked, paused};
 use super::schedule::{Visit, add_ancestors, enclosing, traverse};
 use super::step::{Pass, Walk, step_at};
 use crate::event::{Event, UndoReport};
 use crate::failure::Failure;
 use crate::journal::record::{Extent, Record, Undo, Unwinding};
+use crate::journal::state::State;
 
 /// Changes that share a path or a unit are undone in the reverse of the journal's order, whatever steps made them.
 #[derive(Default)]
@@ -188,7 +189,9 @@ fn kept_nodes(context: &Context, plan: &Plan, extent: &Extent) -> HashSet<NodeIn
 pub(super) async fn roll_back(context: &Arc<Context>, extent: Extent) {
     let plan = &context.plan();
     let graph = plan.graph();
-    context.journal.record(Record::Turned { extent: extent.clone() });
+    let continues_asked = |state: &State| state.turned.is_some() && state.asked_back.is_some();
+    let asked = context.purpose == Purpose::RollBack || continues_asked(&context.journal.state());
+    context.journal.record(Record::Turned { extent: extent.clone(), asked });
     context.watches.stop_tripping();
     context.hosts.forget();
     let kept = kept_nodes(context, plan, &extent);

@@ -99,7 +99,7 @@ pub(super) struct Walk {
     pub outputs: BTreeMap<String, Sealed>,
 }
 
-pub(super) fn step_at(plan: &Plan, node: NodeIndex) -> Option<&Step> {
+pub(crate) fn step_at(plan: &Plan, node: NodeIndex) -> Option<&Step> {
     match &plan.graph()[node].work {
         Work::Step(step) => Some(step),
         _ => None,
@@ -226,7 +226,7 @@ impl Walk {
         };
         self.eval.context.secrets.clean_step(&mut report);
         let (outputs, findings) = (std::mem::take(&mut self.outputs), std::mem::take(&mut self.findings));
-        Ok(Box::new(Finished { report, fingerprint: self.body.fingerprint.clone(), outputs, findings }))
+        Ok(Box::new(Finished { report, outputs, findings }))
     }
 
     async fn run_body(&mut self) -> Result<(), Stop> {

@@ -8,7 +8,7 @@ use kflow_lang::{Plan, Work};
 use super::context::{Context, Purpose};
 use crate::event::Level;
 use crate::failure::FailureKind;
-use crate::journal::record::RunState;
+use crate::journal::record::{Extent, RunState};
 use crate::outcome::{Cost, Next, Outcome, Proof, Verdict};
 
 /// More questions than this are not each given a command.
@@ -41,13 +41,13 @@ pub(super) fn judge(context: &Context, went_back: bool) -> (Verdict, RunState) {
         Purpose::Abandon | Purpose::Prune => (Verdict::Done, RunState::Abandoned),
         Purpose::DryRun | Purpose::Offline if failed || found_fault => (Verdict::Failed, RunState::Done),
         Purpose::DryRun | Purpose::Offline if !stopped => (Verdict::Done, RunState::Done),
-        _ if went_back && state.turned.is_some() && (stopped || undo_paused) => (Verdict::Paused, RunState::Paused),
+        _ if went_back && state.is_going_back() && (stopped || undo_paused) => (Verdict::Paused, RunState::Paused),
         _ if went_back && left => (Verdict::Incomplete, RunState::Failed),
         // A run that was taken back only to a stage is meant to go on from there.
-        Purpose::RollBack if went_back && context.options.until.is_some() && state.has_changes() => {
+        _ if went_back && matches!(state.asked_back, Some(Extent::Stage(_))) && state.has_changes() => {
             (Verdict::Done, RunState::Paused)
         }
-        Purpose::RollBack if went_back => (Verdict::Done, RunState::RolledBack),
+        _ if went_back && state.asked_back.is_some() => (Verdict::Done, RunState::RolledBack),
         _ if went_back => (Verdict::Failed, RunState::RolledBack),
         _ if failed && state.has_changes() => (Verdict::Incomplete, RunState::Failed),
         _ if failed => (Verdict::Failed, RunState::Failed),
@@ -85,7 +85,7 @@ pub(super) fn outcome(context: &Context, verdict: Verdict, run_state: &RunState,
     let next = match run_state {
         _ if context.journal.files().is_none() => Vec::new(),
         RunState::Paused | RunState::Failed => {
-            ways_on(&context.run, state.turned.is_some(), &tally.unapproved, &tally.undecided)
+            ways_on(&context.run, state.is_going_back(), &tally.unapproved, &tally.undecided)
         }
         RunState::RolledBack if state.has_changes() => vec![
             offer("go on from the checkpoint", &["resume", &context.run]),

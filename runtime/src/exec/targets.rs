@@ -119,8 +119,7 @@ impl Context {
             let Ok(Ok(session)) = tokio::time::timeout(COURTESY, self.connect(id, &host)).await else { return Ok(()) };
             self.claim(&host, &session).await
         };
-        let results: Vec<_> =
-            stream::iter(hosts.into_iter().map(claim)).buffer_unordered(32).collect().await;
+        let results: Vec<_> = stream::iter(hosts.into_iter().map(claim)).buffer_unordered(32).collect().await;
         results
             .into_iter()
             .filter_map(Result::err)

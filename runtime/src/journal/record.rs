@@ -83,9 +83,10 @@ pub(crate) enum Record {
     Passed {
         node: String,
     },
-    /// From here the run goes backward.
+    /// From here the run goes backward: because someone `asked`, or else because it failed.
     Turned {
         extent: Extent,
+        asked: bool,
     },
     /// One entry of an undo stack is done. Entries are known by the number of the record that pushed them.
     Popped {
@@ -197,7 +198,6 @@ pub(crate) struct Switch {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Finished {
     pub report: StepReport,
-    pub fingerprint: String,
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub outputs: BTreeMap<String, Sealed>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]

@@ -21,6 +21,10 @@ pub(crate) struct State {
     pub orders: BTreeMap<String, Vec<String>>,
     /// Set while the run goes backward.
     pub turned: Option<Extent>,
+    /// The rollback is over. The run faces forward again only once that has been reported, by closing the sitting.
+    pub returned: bool,
+    /// The extent of the latest rollback, if a person asked for it.
+    pub asked_back: Option<Extent>,
     pub watches: IndexMap<(String, String), WatchReport>,
     pub outcome: Option<Box<Outcome>>,
     pub closed: Option<RunState>,
@@ -163,6 +167,10 @@ impl State {
         self.node(id).is_some_and(NodeState::changed)
     }
 
+    pub fn is_going_back(&self) -> bool {
+        self.turned.is_some() && !self.returned
+    }
+
     pub fn has_changes(&self) -> bool {
         self.nodes.values().any(NodeState::changed)
     }
@@ -191,7 +199,10 @@ impl State {
             }
             Record::Finished(finished) => self.finish(finished)?,
             Record::Passed { node } => self.entry(node).done = true,
-            Record::Turned { extent } => self.turned = Some(extent),
+            Record::Turned { extent, asked } => {
+                (self.turned, self.returned) = (Some(extent.clone()), false);
+                self.asked_back = asked.then_some(extent);
+            }
             Record::Popped { node, entry } => {
                 let entry = self.entry(node).stack.iter_mut().rfind(|pushed| pushed.record == entry && !pushed.popped);
                 entry.ok_or("an undo was done that was not pushed")?.popped = true;
@@ -201,7 +212,8 @@ impl State {
                 node.unwind(how);
                 node.undo = report.or(node.undo.take());
             }
-            Record::Returned => drop(self.turned.take().ok_or("a rollback ended that had not begun")?),
+            Record::Returned if self.turned.is_none() => return Err("a rollback ended that had not begun".into()),
+            Record::Returned => self.returned = true,
             Record::Sampled(report) => drop(self.watches.insert((report.id.clone(), report.host.clone()), report)),
             Record::Concluded(outcome) => self.outcome = Some(outcome),
             Record::Closed { state } => self.close(state),
@@ -233,6 +245,7 @@ impl State {
         }
         let lines = self.nodes.values_mut().flat_map(|node| node.lines.values_mut());
         lines.for_each(|line| line.reported = line.end.is_some());
+        self.turned.take_if(|_| self.returned);
         self.closed = Some(state);
     }
 
