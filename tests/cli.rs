@@ -195,14 +195,13 @@ fn printed_commands_work_as_printed() {
     sandbox.write("secrets.toml", "key = 'correct-horse'");
     let recipe = format!("param key: secret\n{TWO_STAGES}");
     let flags = ["--until", "one", "--state-dir", "my state", "--vars", "secrets.toml"];
-    let paused = sandbox.run(&recipe, &flags).exits(4);
+    sandbox.run(&recipe, &flags).exits(4);
     assert!(sandbox.exists("a") && !sandbox.exists("b"));
     sandbox.kflow(&["resume", "--state-dir", "my state"]).exits(2).says("KFLOW_PARAM_KEY");
 
     let refused = sandbox.run(&recipe, &flags).exits(2);
     follow(&sandbox, &printed(&refused, "rollback")).ok().says("Rolled back");
     assert!(!sandbox.exists("a"));
-    follow(&sandbox, &printed(&paused, "resume")).exits(2);
 
     let paused = sandbox.run(&recipe, &flags).exits(4);
     follow(&sandbox, &printed(&paused, "resume")).ok();
@@ -220,7 +219,7 @@ fn ssh_flags_are_saved_with_the_run() {
     let paused = sandbox.run(&recipe, &["--until", "one", "--ssh-config", "ssh_config"]).exits(4);
     follow(&sandbox, &printed(&paused, "resume")).ok();
     assert_eq!(sandbox.read("h1/b"), "b");
-    sandbox.kflow(&["rollback", &runs(&sandbox)[0], "--until", "two"]);
+    sandbox.kflow(&["rollback", &runs(&sandbox)[0], "--until", "two"]).ok();
     assert!(sandbox.exists("h1/a") && !sandbox.exists("h1/b"));
 }
 

@@ -154,3 +154,24 @@ impl Board {
 pub fn waiting(what: &str) -> String {
     format!("waiting for {what}")
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_thousand_busy_hosts_fit_a_small_terminal() {
+        let hosts: Vec<String> = (1..=1000).map(|number| format!("web{number}")).collect();
+        let mut board = Board::default();
+        let (run, recipe) = Default::default();
+        board.apply(Event::RunStarted { run, recipe, dry_run: false, steps: 1000, finished: 0, hosts: hosts.clone() });
+        for host in hosts {
+            board.apply(Event::StepStarted { id: format!("install@{host}"), host: host.clone() });
+            board.apply(Event::Output { id: format!("install@{host}"), line: "unpacking".to_owned() });
+        }
+        let lines = board.lines(Palette::default(), 14);
+        assert!(lines.len() <= 12, "{lines:#?}");
+        assert_eq!(lines[2], "  install on 1000 hosts");
+        assert!(lines[4].starts_with("  web1 ") && lines[5].ends_with("> unpacking"), "{lines:#?}");
+    }
+}

@@ -68,6 +68,12 @@ impl Article {
         }
     }
 
+    /// Only a file's opening comment, for an index that need not compile the whole library.
+    pub fn blurb(name: &str, text: &str) -> Self {
+        let comment: Vec<&str> = text.lines().map_while(|line| line.strip_prefix("# ")).collect();
+        Self::chapter(name, &comment.join("\n"), Vec::new())
+    }
+
     pub fn first_sentence(&self) -> String {
         let text = one_line(self.doc.split("\n\n").next().unwrap_or_default());
         text.split_inclusive(". ").next().unwrap_or_default().trim_end().to_owned()

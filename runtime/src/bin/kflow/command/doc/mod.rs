@@ -21,7 +21,7 @@ const CHAPTERS: [&str; 5] = ["actions", "statements", "functions", "std", "recip
 pub fn doc(context: &Context, args: &DocArgs) -> Result<u8, Refusal> {
     let library = Library(context.kflow(SshOptions::default()));
     let lines = match &args.topic {
-        None => library.index(context)?,
+        None => library.index(context),
         Some(topic) => {
             let articles = library.find(topic)?;
             match args.markdown {
@@ -117,7 +117,7 @@ impl Library {
         Err(Refusal::new(format!("nothing is called `{topic}`; {hint}")))
     }
 
-    fn index(&self, context: &Context) -> Result<Vec<String>, Refusal> {
+    fn index(&self, context: &Context) -> Vec<String> {
         let palette = context.stdout;
         let listed = |articles: Vec<Article>| {
             table(
@@ -135,8 +135,20 @@ impl Library {
             ("Actions", listed(self.actions())),
             ("Statements", listed(Self::statements())),
             ("Functions", functions),
-            ("Modules", listed(self.modules(|_| true)?)),
-            ("Shipped recipes", listed(self.recipes(|_| true)?)),
+            (
+                "Modules",
+                listed(
+                    self.0
+                        .language()
+                        .modules()
+                        .map(|(name, text)| Article::blurb(&format!("std/{name}"), text))
+                        .collect(),
+                ),
+            ),
+            (
+                "Shipped recipes",
+                listed(kflow_stdlib::recipes().iter().map(|(name, text)| Article::blurb(name, text)).collect()),
+            ),
         ];
         let mut lines = Vec::new();
         for (title, entries) in sections {
@@ -144,6 +156,6 @@ impl Library {
                 .extend([palette.paint(Tone::Strong, title)].into_iter().chain(indent(entries)).chain([String::new()]));
         }
         lines.push("`kflow doc NAME` describes any of these, and `kflow doc FILE.kf` a recipe of your own.".to_owned());
-        Ok(lines)
+        lines
     }
 }
