@@ -21,7 +21,7 @@ impl Diagram<'_> {
         }
         let mut lines = vec![
             format!("digraph {} {{", quoted(self.plan.recipe().name())),
-            format!("  graph [label={}, labelloc=t, fontname=Helvetica];", label(&[self.title.clone()])),
+            format!("  graph [label={}, labelloc=t, fontname=Helvetica];", label(std::slice::from_ref(&self.title))),
             "  node [shape=box, style=\"rounded,filled\", fontname=Helvetica, fontsize=11];".to_owned(),
             "  edge [color=\"#6e7781\", arrowsize=0.7];".to_owned(),
         ];

@@ -26,7 +26,7 @@ pub fn new(context: &Context, name: &Path) -> Result<u8, Refusal> {
     let mut flags = vec![path.display().to_string()];
     let mut files = vec![(path, shipped.map_or(STARTER, |(_, text)| text).to_owned())];
     if let Some((_, text)) = shipped {
-        let recipe = context.kflow(SshOptions::default()).load_text(&format!("{stem}.kf"), *text)?;
+        let recipe = context.kflow(SshOptions::default()).load_text(&format!("{stem}.kf"), text)?;
         let vars = name.with_file_name(format!("{stem}.vars.toml"));
         flags.extend(["--vars".to_owned(), vars.display().to_string()]);
         if !recipe.groups().is_empty() {

@@ -50,7 +50,7 @@ impl Mode {
 }
 
 enum Message {
-    Event(Event),
+    Event(Box<Event>),
     Notice(&'static str),
     Text(String),
     /// Clear the board, answer, and write nothing more until the other end of `until` is dropped.
@@ -97,7 +97,7 @@ impl Screen {
         let only_progress = matches!(event, Event::Output { .. } | Event::Waiting { .. });
         if !only_progress || self.backlog.load(Ordering::Relaxed) < BACKLOG {
             self.backlog.fetch_add(1, Ordering::Relaxed);
-            self.send(Message::Event(event));
+            self.send(Message::Event(Box::new(event)));
         }
     }
 
@@ -178,7 +178,7 @@ impl Writer {
                     Mode::Preview | Mode::Aside => self.pending.push_str(&output::joined(self.log.warnings(&event))),
                 }
                 if self.live {
-                    self.board.apply(event);
+                    self.board.apply(*event);
                 }
             }
             Message::Notice(text) if self.mode == Mode::Json => output::eprint(&format!("{text}\n")),
