@@ -60,7 +60,7 @@ fn vms_are_made_once_and_rollback_spares_a_foreign_one() {
     let pve = Proxmox::new();
     pve.qm("create 100 --name someone-elses --ide2 local-lvm:cloudinit");
     let before = pve.state();
-    let first = pve.made(&["workers=2", "dns=[127.0.1.53]"]);
+    let first = pve.made(&["workers=2", r#"dns=["127.0.1.53"]"#]);
 
     let template = pve.config(9000);
     assert_eq!(template["template"], 1);

@@ -55,12 +55,16 @@ fn a_clone_that_was_cut_off_is_reported_and_never_unlocked() {
 }
 
 #[test]
-fn rollback_admits_a_disk_that_stayed_and_spares_a_vm_that_lost_its_mark() {
+fn rollback_spares_a_vm_that_lost_its_mark_and_admits_a_disk_that_stayed() {
     let pve = Proxmox::new();
     pve.fault("boot", &["pass", "cloud-init-warning"]);
     let ran = pve.made(&[]).says("cloud-init on k8s-cp: Failed to resize the root filesystem");
     pve.qm("set 9001 --description adopted");
-    pve.fault("destroy", &["disk-stays"]);
-    pve.roll_back(&ran).exits(3).says("VM 9001 lacks kflow's mark").says("a disk of VM 9000 is left");
+    pve.roll_back(&ran).exits(3).says("VM 9001 lacks kflow's mark");
     assert_eq!(pve.qm("status 9001"), "status: running\n");
+
+    pve.qm("stop 9001");
+    pve.qm("destroy 9001");
+    pve.fault("destroy", &["disk-stays"]);
+    pve.roll_back(&ran).exits(3).says("a disk of VM 9000 is left");
 }

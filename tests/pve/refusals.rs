@@ -36,7 +36,7 @@ fn what_needs_no_host_is_refused_offline() {
         ("memory_mb=1024", "kubeadm needs 2048 MiB"),
         ("disk_gb=2", "a clone's disk can't shrink"),
         ("name=My_Cluster", "can't name a node"),
-        ("dns=[dns.example]", "dns.example is not an IP address"),
+        (r#"dns=["dns.example"]"#, "dns.example is not an IP address"),
         (r#"sources={"ubuntu": "x"}"#, "there is no source named ubuntu"),
         (r#"sources={"ntp": "x"}"#, "the source ntp must have the form of"),
         (r#"checksums={"image": "abc"}"#, "must be 64 hexadecimal digits"),
