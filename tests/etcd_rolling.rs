@@ -35,7 +35,10 @@ impl Cluster {
                  election-timeout: 5000\nenable-grpc-gateway: true\n"
             );
             cluster.sandbox.write(&format!("m{n}/etcd.yaml"), config);
-            cluster.shell(n, "exec 9>>etcd.lock; flock 9; etcd --config-file etcd.yaml >etcd.log 2>&1 & echo $! >etcd.pid");
+            cluster.shell(
+                n,
+                "exec 9>>etcd.lock; flock 9; etcd --config-file etcd.yaml >etcd.log 2>&1 & echo $! >etcd.pid",
+            );
         }
         wait_until("etcd is healthy", || cluster.etcdctl(&["endpoint", "health"]).status.success());
         cluster
@@ -56,7 +59,8 @@ impl Cluster {
 
     /// The members in the order that the recipe must take them.
     fn leader_last(&self) -> [usize; 3] {
-        let statuses: Value = serde_json::from_slice(&self.etcdctl(&["endpoint", "status", "-w", "json"]).stdout).unwrap();
+        let statuses: Value =
+            serde_json::from_slice(&self.etcdctl(&["endpoint", "status", "-w", "json"]).stdout).unwrap();
         let mut order = MEMBERS;
         order.sort_by_key(|n| statuses[n - 1]["Status"]["leader"] == statuses[n - 1]["Status"]["header"]["member_id"]);
         order
@@ -79,7 +83,15 @@ impl Cluster {
             });
         }
         self.sandbox.write("members.yml", json!({"members": {"hosts": hosts}}).to_string());
-        self.sandbox.kflow(&["run", EXAMPLE, "-i", "members.yml", "--json", "--set", r#"settings={"snapshot-count": 20000}"#])
+        self.sandbox.kflow(&[
+            "run",
+            EXAMPLE,
+            "-i",
+            "members.yml",
+            "--json",
+            "--set",
+            r#"settings={"snapshot-count": 20000}"#,
+        ])
     }
 
     /// Does `work` while a client writes, and proves that every acknowledged write is still there.
@@ -104,7 +116,9 @@ impl Cluster {
 
     fn run_steps(&self, member: usize, steps: &str) -> Ran {
         let (address, url) = (Sshd::address(member), &self.client_urls[member - 1]);
-        let head = format!("use std/etcd\nhost m, address: \"{address}\"\nlet client = etcd.client(\"etcdctl\", \"{url}\", #{{}})");
+        let head = format!(
+            "use std/etcd\nhost m, address: \"{address}\"\nlet client = etcd.client(\"etcdctl\", \"{url}\", #{{}})"
+        );
         self.sandbox.run(&format!("{head}\n{steps}\n"), &[])
     }
 }
@@ -128,7 +142,8 @@ fn a_bad_configuration_on_the_second_member_is_undone_and_no_write_is_lost() {
     let [first, second, leader] = cluster.leader_last();
     let (config, leader_pid) = (cluster.file(second, "etcd.yaml"), cluster.file(leader, "etcd.pid"));
 
-    let ran = cluster.while_writing("bad", || cluster.roll(Some(second))).exits(1).says("etcd refused its configuration");
+    let ran =
+        cluster.while_writing("bad", || cluster.roll(Some(second))).exits(1).says("etcd refused its configuration");
     assert_eq!(changed_members(&ran), [format!("m{first}")]);
     assert!(cluster.file(first, "etcd.yaml").contains("snapshot-count: 20000"));
     assert_eq!(cluster.file(second, "etcd.yaml"), config);
@@ -146,7 +161,10 @@ fn the_leader_steps_down_and_alarms_and_dead_members_are_named() {
     cluster.run_steps(leader, "call etcd.step_down(client: client) on m").ok();
     assert_ne!(cluster.leader_last()[2], leader);
 
-    cluster.run_steps(follower, "call etcd.healthy(client: client, at_least: 5) on m").exits(1).says("fewer than 5 members");
+    cluster
+        .run_steps(follower, "call etcd.healthy(client: client, at_least: 5) on m")
+        .exits(1)
+        .says("fewer than 5 members");
     cluster.stop(leader);
     let healthy = "call etcd.healthy(client: client, within: 1s) on m";
     cluster.run_steps(follower, healthy).exits(1).says(&format!("member m{leader} is unhealthy"));

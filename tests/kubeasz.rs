@@ -34,7 +34,10 @@ impl Facts {
 
     fn with_flag(mut self, nodes: &[usize], component: &str, name: &str, value: &str) -> Self {
         for &node in nodes {
-            self.0["nodes"][node]["flags"][component].as_array_mut().unwrap().push(json!({"name": name, "value": value}));
+            self.0["nodes"][node]["flags"][component]
+                .as_array_mut()
+                .unwrap()
+                .push(json!({"name": name, "value": value}));
         }
         self
     }
@@ -43,7 +46,8 @@ impl Facts {
     fn eval(&self, expression: &str) -> Value {
         let sandbox = Sandbox::new();
         let (input, output) = (sandbox.write("facts.json", self.0.to_string()), sandbox.path("value.json"));
-        let uses = ["accept", "blockers", "config", "discover", "flags", "proxy"].map(|name| format!("use std/kubeasz_{name}\n"));
+        let uses = ["accept", "blockers", "config", "discover", "flags", "proxy"]
+            .map(|name| format!("use std/kubeasz_{name}\n"));
         let recipe = format!(
             "{}step evaluate {{
               let given = parse_json(read({input:?}))
@@ -67,7 +71,8 @@ impl Facts {
 #[test]
 fn every_spelling_of_a_flag_is_read() {
     let words = r#"["/opt/kube/bin/etcd", "--a=b=c", "--spaced", "value", "--bare", "-v=2", "--empty=", "--last"]"#;
-    let flags = format!(r#"kubeasz_flags.parse({words}) + kubeasz_flags.from_environment(["ETCD_MAX_WALS=9", "PATH=/bin"])"#);
+    let flags =
+        format!(r#"kubeasz_flags.parse({words}) + kubeasz_flags.from_environment(["ETCD_MAX_WALS=9", "PATH=/bin"])"#);
     assert_eq!(
         Facts::new().eval(&format!("({flags}).map(|flag| kubeasz_flags.word(flag))")),
         json!(["--a=b=c", "--spaced=value", "--bare=true", "--v=2", "--empty=", "--last=true", "--max-wals=9"])
@@ -77,7 +82,8 @@ fn every_spelling_of_a_flag_is_read() {
 #[test]
 fn the_real_kubeadm_passes_every_flag_that_is_kept_and_no_flag_goes_unreported() {
     for version in ["1.33.4", "1.34.3"] {
-        let kubeadm = output_of(Command::new("python3").args([&format!("{PROJECT}/tests/lab/programs.py"), "kubeadm", version]));
+        let kubeadm =
+            output_of(Command::new("python3").args([&format!("{PROJECT}/tests/lab/programs.py"), "kubeadm", version]));
         let facts = Facts::new()
             .with("/site/kubeadm", kubeadm.trim())
             .with("/cluster/version", format!("v{version}"))
@@ -89,7 +95,8 @@ fn the_real_kubeadm_passes_every_flag_that_is_kept_and_no_flag_goes_unreported()
         let rows = rows.as_array().unwrap();
         let fate = |was: &str| rows.iter().find(|row| row["was"] == was).unwrap_or_else(|| panic!("no row for {was}"));
 
-        let flags = facts.0["nodes"][0]["flags"].as_object().unwrap().values().map(|flags| flags.as_array().unwrap().len());
+        let flags =
+            facts.0["nodes"][0]["flags"].as_object().unwrap().values().map(|flags| flags.as_array().unwrap().len());
         assert_eq!(rows.iter().filter(|row| row["fate"] != "added").count(), flags.sum::<usize>());
         assert!(rows.iter().all(|row| row["fate"] != "lost"), "{rows:#?}");
         for kept in [
@@ -106,8 +113,14 @@ fn the_real_kubeadm_passes_every_flag_that_is_kept_and_no_flag_goes_unreported()
         }
         assert_eq!(fate("--v=4")["fate"], "reported");
         assert_eq!(fate("--anonymous-auth=false")["fate"], "changed");
-        assert_eq!(fate("--service-account-signing-key-file=/etc/kubernetes/ssl/ca-key.pem")["becomes"], "/etc/kubernetes/pki/sa.key");
-        assert!(rows.iter().any(|row| row["fate"] == "added" && row["becomes"] == "--enable-admission-plugins=NodeRestriction"));
+        assert_eq!(
+            fate("--service-account-signing-key-file=/etc/kubernetes/ssl/ca-key.pem")["becomes"],
+            "/etc/kubernetes/pki/sa.key"
+        );
+        assert!(
+            rows.iter()
+                .any(|row| row["fate"] == "added" && row["becomes"] == "--enable-admission-plugins=NodeRestriction")
+        );
     }
 }
 
@@ -115,10 +128,15 @@ fn the_real_kubeadm_passes_every_flag_that_is_kept_and_no_flag_goes_unreported()
 fn the_shared_configuration_names_no_node_and_patches_hold_the_rest() {
     let facts = Facts::new().with_flag(&[1], "etcd", "wal-dir", "/wal").with("/nodes/1/kubelet/maxPods", 7);
     let shared = facts.eval(r#"kubeasz_config.cluster_document(site, cluster, ["etcd", "proxy", "dns"])"#);
-    for section in [&shared["apiServer"], &shared["controllerManager"], &shared["scheduler"], &shared["etcd"]["local"]] {
+    for section in [&shared["apiServer"], &shared["controllerManager"], &shared["scheduler"], &shared["etcd"]["local"]]
+    {
         assert!(!section["extraArgs"].to_string().contains("192.0.2."), "{section}");
     }
-    let audit = shared["apiServer"]["extraVolumes"].as_array().unwrap().iter().find(|v| v["hostPath"] == "/var/log/kubernetes/audit");
+    let audit = shared["apiServer"]["extraVolumes"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .find(|v| v["hostPath"] == "/var/log/kubernetes/audit");
     assert_eq!(audit.unwrap()["readOnly"], false);
 
     let patches = facts.eval("kubeasz_config.patches(site, cluster, nodes[1])");
@@ -136,17 +154,26 @@ fn each_bad_input_is_refused_with_its_cause_alone() {
     let good = Facts::new;
     assert_eq!(good().blockers(), [""; 0]);
     for (facts, cause) in [
-        (good().with("/nodes/1/kubeadm", "v1.35.0"), "192.0.2.12: kubeadm v1.35.0 does not match the cluster's v1.34.3"),
+        (
+            good().with("/nodes/1/kubeadm", "v1.35.0"),
+            "192.0.2.12: kubeadm v1.35.0 does not match the cluster's v1.34.3",
+        ),
         (good().with("/nodes/1/kubeadm", "v1.34.1"), "kubeadm v1.34.1 does not match"),
         (good().with("/nodes/2/versions/kube-scheduler", "v1.34.1"), "a takeover changes no version"),
-        (good().with("/nodes/0/identity/ca.key/fingerprint", "missing"), "the CA key /etc/kubernetes/ssl/ca-key.pem is missing"),
+        (
+            good().with("/nodes/0/identity/ca.key/fingerprint", "missing"),
+            "the CA key /etc/kubernetes/ssl/ca-key.pem is missing",
+        ),
         (good().with("/nodes/0/identity/ca.key/fingerprint", "other"), "is not the key of /etc/kubernetes/ssl/ca.pem"),
         (good().with("/nodes/2/holds_member", false), "/var/lib/etcd does not hold the running member's data"),
         (good().with("/nodes/0/stopped", json!(["kubelet"])), "kubelet.service is not running"),
         (good().with("/nodes/0/leftovers", json!(["/etc/kubernetes/pki"])), "/etc/kubernetes/pki exists already"),
         (good().with("/nodes/1/proxy/mode", "ipvs"), "kube-proxy differs from the first master's in mode"),
         (good().with("/cluster/dns/holders", json!(["shop/cart"])), "198.18.0.10, is taken by the Service shop/cart"),
-        (good().with("/cluster/dns/tag", "1.12.4"), "can migrate CoreDNS from 1.6 to v1.12.1, and the cluster runs 1.12.4"),
+        (
+            good().with("/cluster/dns/tag", "1.12.4"),
+            "can migrate CoreDNS from 1.6 to v1.12.1, and the cluster runs 1.12.4",
+        ),
         (good().with("/cluster/dns/upstream", ""), "there is no Service kube-dns-upstream"),
         (good().with("/cluster/etcd/endpoints", json!(["https://192.0.2.11:2379"])), "do not use every etcd member"),
         (good().with("/cluster/nodes/0/name", "stranger"), "the node stranger is not in the inventory"),
@@ -167,7 +194,9 @@ fn fewer_than_three_members_need_approval_of_downtime() {
     small.0["cluster"]["nodes"].as_array_mut().unwrap().pop();
     assert_eq!(
         small.blockers(),
-        ["etcd has fewer than three members, so stopping one stops the cluster. Set allow_downtime=true to accept that"]
+        [
+            "etcd has fewer than three members, so stopping one stops the cluster. Set allow_downtime=true to accept that"
+        ]
     );
     assert_eq!(small.with("/site/allow_downtime", true).blockers(), [""; 0]);
 }
@@ -184,7 +213,8 @@ fn acceptance_names_what_is_gone_replaced_or_no_longer_ready() {
     let object = |uid: &str, ready: bool| json!({"uid": uid, "ready": ready});
     let dns = "Service/kube-system/kube-dns";
     let before = json!({"a": object("1", true), "b": object("2", true), "c": object("3", true), "d": object("4", false), dns: object("5", true)});
-    let after = json!({"b": object("new", true), "c": object("3", false), "d": object("4", false), dns: object("new", true)});
+    let after =
+        json!({"b": object("new", true), "c": object("3", false), "d": object("4", false), dns: object("new", true)});
     let changes = Facts::new().eval(&format!("kubeasz_accept.compare(parse_json('{before}'), parse_json('{after}'))"));
     assert_eq!(changes, json!({"gone": ["a"], "replaced": ["b"], "unready": ["c"]}));
 }
@@ -201,6 +231,8 @@ fn dedicated_etcd_hosts_are_never_swapped_and_a_url_is_no_endpoint() {
     let masters = "[kube_master]\n192.0.2.11\n192.0.2.12\n192.0.2.13\n[kube_node]\n192.0.2.14\n[etcd]\n";
     let stacked = format!("{masters}192.0.2.11\n192.0.2.12\n192.0.2.13\n");
     graph(&stacked, "192.0.2.10:6443").ok().says("members.pod.swap@192.0.2.11").says("kubelet.configure@192.0.2.14");
-    graph(&format!("{masters}192.0.2.21\n192.0.2.22\n192.0.2.23\n"), "192.0.2.10:6443").ok().never_says("members.pod.swap");
+    graph(&format!("{masters}192.0.2.21\n192.0.2.22\n192.0.2.23\n"), "192.0.2.10:6443")
+        .ok()
+        .never_says("members.pod.swap");
     graph(&stacked, "https://192.0.2.10:6443").exits(2).says("ADDRESS:PORT");
 }

@@ -199,7 +199,11 @@ class Worker(threading.Thread):
     def mirror(self, pod):
         """The static pod's mirror Pod, or None while it is being made."""
         found, digest = self.kubelet.published.get(self.key), pod["metadata"]["uid"]
-        if found and found["metadata"]["annotations"][MIRROR] == digest and "deletionTimestamp" not in found["metadata"]:
+        if (
+            found
+            and found["metadata"]["annotations"][MIRROR] == digest
+            and "deletionTimestamp" not in found["metadata"]
+        ):
             return found
         if found:
             self.delete(found)
@@ -249,7 +253,8 @@ class Worker(threading.Thread):
             "startTime": stamp(container["started"]),
             "containerStatuses": [detail],
             "conditions": [
-                {"type": kind, "status": verdict, "lastTransitionTime": stamp()} for kind in ("ContainersReady", "Ready")
+                {"type": kind, "status": verdict, "lastTransitionTime": stamp()}
+                for kind in ("ContainersReady", "Ready")
             ],
         }
         self.kubelet.api.call("PATCH", f"{self.path}/status", {"status": status})

@@ -40,7 +40,10 @@ class Layout:
                 words += ["-days", 18250, "-CA", self.folder / "ca.pem", "-CAkey", self.folder / "ca-key.pem"]
                 words += ["-addext", "basicConstraints=CA:FALSE", "-addext", "extendedKeyUsage=serverAuth,clientAuth"]
             if names:
-                words += ["-addext", "subjectAltName=" + ",".join(f"{'IP' if n[0].isdigit() else 'DNS'}:{n}" for n in names)]
+                words += [
+                    "-addext",
+                    "subjectAltName=" + ",".join(f"{'IP' if n[0].isdigit() else 'DNS'}:{n}" for n in names),
+                ]
             run("openssl", "req", "-x509", *words)
         name = stem.split("@")[0]
         return {f"{SSL}/{name}.pem": cert.read_text(), f"{SSL}/{name}-key.pem": key.read_text()}
@@ -49,7 +52,9 @@ class Layout:
         return self.issue("ca", "/O=k8s/CN=kubernetes-ca", [])
 
     def kubeconfig(self, pair: dict[str, str], server: str = "127.0.0.1") -> str:
-        ca, cert, key = (base64.b64encode(text.encode()).decode() for text in [self.ca()[f"{SSL}/ca.pem"], *pair.values()])
+        ca, cert, key = (
+            base64.b64encode(text.encode()).decode() for text in [self.ca()[f"{SSL}/ca.pem"], *pair.values()]
+        )
         cluster = {"server": f"https://{server}:6443", "certificate-authority-data": ca}
         config = {
             "apiVersion": "v1",
@@ -99,8 +104,13 @@ class Layout:
         )
         trust = ["client-ca-file", "etcd-cafile", "kubelet-certificate-authority", "requestheader-client-ca-file"]
         api = [f"{flag}={SSL}/ca.pem" for flag in [*trust, "service-account-key-file"]]
-        api += [f"{flag}={SSL}/kubernetes.pem" for flag in ("tls-cert-file", "etcd-certfile", "kubelet-client-certificate")]
-        api += [f"{flag}={SSL}/kubernetes-key.pem" for flag in ("tls-private-key-file", "etcd-keyfile", "kubelet-client-key")]
+        api += [
+            f"{flag}={SSL}/kubernetes.pem" for flag in ("tls-cert-file", "etcd-certfile", "kubelet-client-certificate")
+        ]
+        api += [
+            f"{flag}={SSL}/kubernetes-key.pem"
+            for flag in ("tls-private-key-file", "etcd-keyfile", "kubelet-client-key")
+        ]
         api += f"""
             audit-policy-file=/etc/kubernetes/audit/audit-policy.yaml audit-log-path=/var/log/kubernetes/audit/audit.log
             audit-log-maxage=30 allow-privileged=true anonymous-auth=false api-audiences=api,istio-ca
@@ -122,7 +132,9 @@ class Layout:
             path = f"/etc/kubernetes/{component}.kubeconfig"
             found[path] = self.kubeconfig(self.issue(component, f"/O=system:{component}/CN=system:{component}", []))
             flags = [f"{kind}kubeconfig={path}" for kind in ("", "authentication-", "authorization-")]
-            found |= unit(component, [*flags, "bind-address=0.0.0.0", "leader-elect=true", *self.leader_flags, *own, "v=2"])
+            found |= unit(
+                component, [*flags, "bind-address=0.0.0.0", "leader-elect=true", *self.leader_flags, *own, "v=2"]
+            )
         return found
 
     def node_files(self, address: str, name: str) -> dict[str, str]:
@@ -170,7 +182,9 @@ class Layout:
             **unit("kube-proxy", ["config=/var/lib/kube-proxy/kube-proxy-config.yaml"]),
             "/root/.kube/config": self.kubeconfig(admin, next(iter(self.masters))),
             "/etc/kubernetes/kubelet.kubeconfig": self.kubeconfig(pair),
-            "/etc/kubernetes/kube-proxy.kubeconfig": self.kubeconfig(self.issue("proxy", "/O=k8s/CN=system:kube-proxy", [])),
+            "/etc/kubernetes/kube-proxy.kubeconfig": self.kubeconfig(
+                self.issue("proxy", "/O=k8s/CN=system:kube-proxy", [])
+            ),
             "/var/lib/kubelet/config.yaml": block_yaml(kubelet | self.kubelet_settings),
             "/var/lib/kube-proxy/kube-proxy-config.yaml": block_yaml(proxy | self.proxy_settings),
         }

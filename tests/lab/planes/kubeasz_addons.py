@@ -33,7 +33,12 @@ COREFILE = """.:53 {
 
 def made(version: str, kind: str, name: str, namespace: str | None = "kube-system", **body: object) -> Object:
     metadata = {"name": name, "labels": {"k8s-app": "kube-dns" if "dns" in name and "local" not in name else name}}
-    return {"apiVersion": version, "kind": kind, "metadata": metadata | ({"namespace": namespace} if namespace else {}), **body}
+    return {
+        "apiVersion": version,
+        "kind": kind,
+        "metadata": metadata | ({"namespace": namespace} if namespace else {}),
+        **body,
+    }
 
 
 def binding(name: str, role: str, subject: Object) -> Object:
@@ -77,7 +82,11 @@ def coredns() -> list[Object]:
     return [
         made("v1", "ServiceAccount", "coredns"),
         made(f"{RBAC}/v1", "ClusterRole", "system:coredns", None, rules=rules),
-        binding("system:coredns", "system:coredns", {"kind": "ServiceAccount", "name": "coredns", "namespace": "kube-system"}),
+        binding(
+            "system:coredns",
+            "system:coredns",
+            {"kind": "ServiceAccount", "name": "coredns", "namespace": "kube-system"},
+        ),
         made("v1", "ConfigMap", "coredns", data={"Corefile": COREFILE}),
         workload("Deployment", "coredns", "kube-dns", corefile_pod("coredns", "Corefile", container)),
         dns_service("kube-dns", clusterIP=DNS),

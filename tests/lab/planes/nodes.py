@@ -100,7 +100,9 @@ class Lab:
     def publish_images(self, more: dict[str, str]) -> None:
         """Fills the registry with kubeadm's images, and with `more`: image names and the program that each holds."""
         programs = dict(more)
-        for name in run(self.shared / "bin/kubeadm", "config", "images", "list", "--kubernetes-version", self.version).split():
+        for name in run(
+            self.shared / "bin/kubeadm", "config", "images", "list", "--kubernetes-version", self.version
+        ).split():
             programs[name] = name.rsplit("/", 1)[1].split(":")[0]
         etcd_version = run(self.shared / "bin/etcd", "--version").split()[2]
         programs[f"registry.k8s.io/etcd:{etcd_version}-0"] = "etcd"
@@ -204,7 +206,20 @@ class Node:
 
     def create(self) -> None:
         """Makes the files of a bare node. /var/local is what it will see as /usr/local."""
-        for folder in ("usr", "lab", "proc", "sys", "dev", "run", "tmp", "root", "var/log", "var/tmp", "var/lib", "etc"):
+        for folder in (
+            "usr",
+            "lab",
+            "proc",
+            "sys",
+            "dev",
+            "run",
+            "tmp",
+            "root",
+            "var/log",
+            "var/tmp",
+            "var/lib",
+            "etc",
+        ):
             self.mkdir(folder)
         for name in ("bin", "sbin", "lib", "lib64"):
             self.link(name, f"usr/{name}")
@@ -272,7 +287,16 @@ class Node:
         if not self.init.pid:
             raise RuntimeError(f"{self.name} is not running")
         spaces = ["--user", "--pid", "--mount", "--net", "--uts", "--ipc"]
-        return ["nsenter", "-t", str(self.init.pid), *spaces, "env", "-i", "HOME=/root", f"PATH=/lab/bin:{PATH}:/opt/kube/bin"]
+        return [
+            "nsenter",
+            "-t",
+            str(self.init.pid),
+            *spaces,
+            "env",
+            "-i",
+            "HOME=/root",
+            f"PATH=/lab/bin:{PATH}:/opt/kube/bin",
+        ]
 
     def sh(self, script: str, stdin: str | None = None, check: bool = True) -> str:
         return run(*self.enter(), "sh", "-c", script, stdin=stdin, check=check)

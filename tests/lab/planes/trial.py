@@ -87,16 +87,22 @@ class Trial:
         wait_for("the token from before to write again", lambda: len(writes) > count, 60)
         acknowledged = dict(writes)
         columns = "--no-headers -o custom-columns=:metadata.name,:metadata.uid"
-        stored = dict(row.split() for row in self.kubectl(f"-n {witness.NAMESPACE} get configmaps {columns}").splitlines())
+        stored = dict(
+            row.split() for row in self.kubectl(f"-n {witness.NAMESPACE} get configmaps {columns}").splitlines()
+        )
         lost = [name for name, uid in acknowledged.items() if stored.get(name) != uid]
         expect(not lost, f"{during}: all {len(acknowledged)} acknowledged writes are there", lost)
-        expect(not self.census.faults, f"{during}: no component ran twice, and two members always ran", self.census.faults)
+        expect(
+            not self.census.faults, f"{during}: no component ran twice, and two members always ran", self.census.faults
+        )
         say(f"{during}: the longest gap between writes was {self.writer.take_gap():.1f} s")
 
     def identity(self) -> dict[str, str]:
         """The CA that is served, etcd's ids, and the UID of each object but the DNS Service."""
         members = json.loads(self.etcdctl("member list -w json"))
-        found = {"cluster": str(members["header"]["cluster_id"])} | {m["name"]: str(m["ID"]) for m in members["members"]}
+        found = {"cluster": str(members["header"]["cluster_id"])} | {
+            m["name"]: str(m["ID"]) for m in members["members"]
+        }
         found["CA"] = self.kubectl("get configmap kube-root-ca.crt -o jsonpath='{.data}'")
         columns = "--no-headers -o custom-columns=:kind,:metadata.namespace,:metadata.name,:metadata.uid"
         rows = [row.split() for row in self.kubectl(f"get {OBJECTS} -A {columns}").splitlines()]
@@ -104,7 +110,9 @@ class Trial:
         return found | {"Service/kube-system/kube-dns": "replaced"}
 
     def bystander(self) -> str:
-        return self.kubectl("get pods -l k8s-app=bystander -o jsonpath='{.items[*].status.containerStatuses[*].containerID}'")
+        return self.kubectl(
+            "get pods -l k8s-app=bystander -o jsonpath='{.items[*].status.containerStatuses[*].containerID}'"
+        )
 
     def files(self) -> list[str]:
         return [f"{node.name}: {row}" for node in self.nodes for row in node.sh(FILES).splitlines()]
@@ -115,7 +123,11 @@ class Trial:
         return [name for name, state in zip(names, states, strict=True) if state == "active"]
 
     def run_words(self, *more: object, **settings: object) -> list[object]:
-        given = {"endpoint": "127.0.0.1:6443", "backup_to": str(self.lab.folder / "backup"), "sample_every": "2s"} | settings
+        given = {
+            "endpoint": "127.0.0.1:6443",
+            "backup_to": str(self.lab.folder / "backup"),
+            "sample_every": "2s",
+        } | settings
         (self.lab.folder / "vars.json").write_text(json.dumps(given))
         return ["run", RECIPE, "-i", self.lab.folder / "hosts", "--vars", self.lab.folder / "vars.json", *more]
 

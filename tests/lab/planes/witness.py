@@ -96,6 +96,8 @@ class Census(threading.Thread):
     def run(self) -> None:
         while not self.done.wait(0.5):
             counts = {node.name: processes(node) for node in self.nodes}
-            self.faults |= {f"{node} ran {name} twice" for node, seen in counts.items() for name in seen if seen[name] > 1}
+            self.faults |= {
+                f"{node} ran {name} twice" for node, seen in counts.items() for name in seen if seen[name] > 1
+            }
             if sum(seen["etcd"] for seen in counts.values()) < 2:
                 self.faults.add("fewer than two etcd members ran")
