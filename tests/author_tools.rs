@@ -39,10 +39,10 @@ fn fmt_checks_then_rewrites_and_spares_what_does_not_parse() {
 }
 
 #[test]
-fn fmt_settles_on_every_shipped_recipe_and_module() {
+fn every_shipped_recipe_and_module_is_formatted() {
     for (name, text) in kflow_stdlib::modules().iter().chain(kflow_stdlib::recipes()) {
         let once = kflow::lang::format(name, text).unwrap_or_else(|errors| panic!("{errors}"));
-        assert!(once == *text || kflow::lang::format(name, &once).unwrap() == once, "{name}");
+        assert!(once == *text, "{name} needs `kflow fmt`");
     }
 }
 

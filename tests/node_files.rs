@@ -121,6 +121,7 @@ step write {
 "#;
 
 #[test]
+#[ignore = "needs micromamba, to fetch kubeadm; .ci/run runs it"]
 fn kubeadm_accepts_every_generated_file() {
     for version in ["1.33.4", "1.34.3"] {
         let (sandbox, kubeadm) = (Sandbox::new(), real("kubeadm", version));

@@ -162,7 +162,7 @@ impl KeyFile {
         if questions.is_none() && !unlocked.initialized() {
             return Err(needs_passphrase());
         }
-        let ask = async || {
+        let ask = || async {
             for _ in 0..PASSPHRASE_TRIES {
                 let answer =
                     questions.ok_or_else(needs_passphrase)?.ask(&format!("Passphrase for {path}"), false).await;
@@ -172,6 +172,6 @@ impl KeyFile {
             }
             Err(format!("the passphrase for {path} was wrong"))
         };
-        unlocked.get_or_init(|| ask()).await.clone()
+        unlocked.get_or_init(ask).await.clone()
     }
 }
