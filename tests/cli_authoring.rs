@@ -65,6 +65,8 @@ fn doc_finds_each_kind_of_topic() {
     sandbox.write("own.kf", "# Mine.\nparam port: int = 80, doc: \"Where it listens\"\n");
     let topics = [
         ("file", "validate"),
+        ("watch", "tolerate: N"),
+        ("rollback", "rollback none"),
         ("ip_add", "ip_add(ip, n)"),
         ("std/node", "call node.hostname("),
         ("node.hostname", "call node.hostname("),
@@ -82,12 +84,13 @@ fn doc_finds_each_kind_of_topic() {
 #[test]
 fn the_starter_runs_and_rolls_back_as_it_says() {
     let sandbox = Sandbox::new();
-    sandbox.kflow(&["new", "first"]).ok().says("kflow run first.kf");
+    sandbox.kflow(&["new"]).ok().says("kflow run first.kf");
     let folder = format!("folder={}", sandbox.path("site").display());
     sandbox.kflow(&["run", "first.kf", "--set", &folder, "--dry-run"]).ok();
     sandbox.kflow(&["run", "first.kf", "--set", &folder]).ok().never_says("warning");
     sandbox.kflow(&["run", "first.kf", "--set", &folder, "--set", "greeting="]).exits(1);
     assert_eq!(sandbox.read("site/index.txt"), "Hello from local\n");
+    sandbox.kflow(&["rollback"]).exits(2).says("The newest is").says("(first, rolled back)");
 }
 
 #[test]
@@ -95,7 +98,7 @@ fn new_never_overwrites() {
     let sandbox = Sandbox::new();
     sandbox.write("first.kf", "mine");
     sandbox.write("pve-3node.vars.toml", "mine");
-    sandbox.kflow(&["new", "first.kf"]).exits(2);
+    sandbox.kflow(&["new", "first.kf"]).exits(2).says("first.kf exists already");
     sandbox.kflow(&["new", "pve-3node"]).exits(2).says("pve-3node.vars.toml");
     assert_eq!([sandbox.read("first.kf"), sandbox.read("pve-3node.vars.toml")], ["mine", "mine"]);
     assert!(!sandbox.exists("pve-3node.kf"));

@@ -58,6 +58,7 @@ fn clashes_get_their_own_hints() {
         ("host web-1", "hosts[\"web-1\"]"),
         ("host a, address: 192.0.2.1", "addresses and versions are strings"),
         ("let m = #{ max-size: 1 }", "put such a key in quotes"),
+        ("param port = 80", "a parameter needs a type"),
         ("let m = { a: 1 }", "a map starts with `#{`"),
         ("for n in [\"a\"] { host n }", "write \"{{ n }}\""),
         ("for n in [1, 2] { step s {} }", "make it differ each time"),

@@ -154,6 +154,7 @@ impl Stop<'_> {
                 "a bare name has only ASCII letters, digits and `_`; other text needs quotes"
             }
             "else" if self.before.is_empty() => "`else {` follows the `}` of an `if`; `else:` follows a comma",
+            "=" if verb == "param" && !written.contains(':') => "a parameter needs a type: param port: int = 80",
             "=" if self.accepts(Rule::infix) || self.accepts(Rule::colon) => {
                 "`==` compares, and an option is written `name: value`"
             }

@@ -80,7 +80,12 @@ impl Store {
         let waiting: Vec<_> = runs.iter().enumerate().filter(waits).map(|(_, run)| run).collect();
         match waiting[..] {
             [only] => self.open(&only.id),
-            [] => Err(Error::Refused("no run is unfinished; name a run by its id".into())),
+            [] => Err(Error::Refused(match runs.last() {
+                Some(RunSummary { id, recipe, state, .. }) => {
+                    format!("no run is unfinished; name a run by its id. The newest is {id} ({recipe}, {state})")
+                }
+                None => format!("there are no runs in {}", self.folder.display()),
+            })),
             _ => {
                 let each = waiting.iter().map(|run| format!("{} ({}, {})", run.id, run.recipe, run.state));
                 let each = each.collect::<Vec<_>>().join(", ");

@@ -79,6 +79,7 @@ pub enum Command {
     /// Write a starter recipe, or a shipped one with its vars file
     New {
         /// A name or path; the name of a shipped recipe (see `kflow doc`) writes that recipe
+        #[arg(default_value = "first")]
         name: PathBuf,
     },
     /// Print a shell's completion script

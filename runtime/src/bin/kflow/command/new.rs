@@ -1,7 +1,7 @@
 //! `kflow new`: writes a starter recipe, or a shipped one with a commented vars file. It never overwrites.
 
 use std::fs::{self, File};
-use std::io::Write;
+use std::io::{ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
 use kflow::lang::{Param, did_you_mean};
@@ -62,7 +62,11 @@ fn create_all(files: &[(PathBuf, String)]) -> Result<(), Refusal> {
         });
         if let Err(error) = written {
             made.iter().for_each(|path| drop(fs::remove_file(path)));
-            return Err(Refusal::new(format!("can't create {}: {error}; nothing was written", path.display())));
+            let problem = match error.kind() {
+                ErrorKind::AlreadyExists => format!("{} exists already", path.display()),
+                _ => format!("can't create {}: {error}", path.display()),
+            };
+            return Err(Refusal::new(format!("{problem}; nothing was written")));
         }
     }
     Ok(())

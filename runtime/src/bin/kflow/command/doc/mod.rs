@@ -1,6 +1,7 @@
 //! `kflow doc`: the reference, made from the signatures that recipes are checked against.
 
 mod article;
+mod keywords;
 
 use std::path::Path;
 
@@ -10,6 +11,7 @@ use kflow::transport::SshOptions;
 use kflow::{Kflow, Recipe};
 
 use self::article::Article;
+use self::keywords::keywords;
 use crate::args::DocArgs;
 use crate::context::Context;
 use crate::output;
@@ -100,9 +102,8 @@ impl Library {
         let bare = topic.strip_prefix("std/").unwrap_or(topic);
         let modules = self.modules(|name| Some(name) == bare.split('.').next())?;
         let members: Vec<Article> = modules.iter().flat_map(|module| module.parts.clone()).collect();
-        let mut known =
-            [self.actions(), Self::statements(), self.functions(), members, self.recipes(|name| name == topic)?]
-                .concat();
+        let recipes = self.recipes(|name| name == topic)?;
+        let mut known = [keywords(), self.actions(), Self::statements(), self.functions(), members, recipes].concat();
         let found: Vec<Article> = known
             .extract_if(.., |article| article.name == topic || article.name.contains('.') && article.name == bare)
             .collect();
@@ -132,6 +133,7 @@ impl Library {
         names.dedup();
         let functions = table(palette, &[], names.chunks(5).map(|row| row.iter().map(plain).collect()));
         let sections = [
+            ("Keywords", listed(keywords())),
             ("Actions", listed(self.actions())),
             ("Statements", listed(Self::statements())),
             ("Functions", functions),
