@@ -153,7 +153,8 @@ fn the_shared_configuration_names_no_node_and_patches_hold_the_rest() {
 fn only_a_worker_hides_its_keyless_ca_from_kubeadm() {
     let mut facts = Facts::new();
     facts.0["nodes"][2]["flags"].as_object_mut().unwrap().retain(|unit, _| unit == "kubelet" || unit == "kube-proxy");
-    let hidden = r#"nodes.map(|node| kubeasz_config.documents(site, cluster, node, [], "/p").contains("certificatesDir"))"#;
+    let hidden =
+        r#"nodes.map(|node| kubeasz_config.documents(site, cluster, node, [], "/p").contains("certificatesDir"))"#;
     assert_eq!(facts.eval(hidden), json!([false, false, true]));
 }
 
