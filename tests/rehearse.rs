@@ -54,3 +54,10 @@ fn it_reaches_no_host_that_was_not_declared_disposable() {
         assert!(!fleet.exists("touched"));
     }
 }
+
+#[test]
+fn a_step_that_would_fail_a_second_time_is_not_idempotent() {
+    let fleet = Fleet::of(1);
+    fleet.recipe("step a on web {\nrequire !exists(\"$ROOT/a\")\ndir \"$ROOT/a\"\n}");
+    fleet.kflow(&["rehearse", "recipe.kf", "--yes"]).exits(1).says("a second run would fail");
+}

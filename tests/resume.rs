@@ -269,3 +269,17 @@ fn one_ctrl_c_stops_at_the_step_boundary_and_a_second_at_once() {
         assert_eq!(fleet.log(), ["began", "ended", "b"]);
     }
 }
+
+#[test]
+fn a_correction_names_the_lines_that_it_came_too_late_for() {
+    let fleet = Fleet::of(1);
+    let steps = |port| {
+        format!(
+            "step a on web {{\nlet port = {port}\nfile \"$ROOT/conf\", content: \"{{{{ port }}}}\"\ncheck port == 81\n}}"
+        )
+    };
+    fleet.run(&steps(80), &["--rollback", "none"]).exits(3);
+    fleet.recipe(&steps(81));
+    fleet.kflow(&["resume", "--recipe", "recipe.kf"]).ok().says("done before the correction");
+    assert_eq!(fleet.read("conf"), "80");
+}

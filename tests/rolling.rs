@@ -166,3 +166,27 @@ fn a_rolling_stage_claims_all_its_hosts_before_its_first_change() {
     fleet.run(steps, &["--limit", "h2", "--state-dir", "elsewhere", "--approve", "b"]).exits(1);
     assert!(fs::metadata(fleet.path("hosts/h2/a")).is_err());
 }
+
+#[test]
+fn a_temporary_step_that_can_not_be_undone_fails_its_stage() {
+    for undo in ["", "irreversible \"a fuse\""] {
+        let fleet = Fleet::of(1);
+        let steps = format!(
+            "stage s on web {{\nstep a {{\ntemporary\n{undo}\nrun `true`\n}}\n}}\nstep b on web {{ dir \"$ROOT/b\" }}"
+        );
+        fleet.run(&steps, &[]).exits(3).says("temporary, but can't be undone");
+        assert!(!fleet.exists("b"));
+    }
+}
+
+#[test]
+fn an_inner_stage_is_no_checkpoint_until_the_watches_around_it_pass() {
+    let fleet = Fleet::of(2);
+    let steps = r#"stage s on web {
+        rolling 1
+        watch up on h1 { check !exists("$ROOT/broken"), every: 1h }
+        stage inner { step a { dir "$ROOT/broken" } }
+      }"#;
+    fleet.run(steps, &[]).exits(1).says("failed samples: 1");
+    assert!(!fleet.exists("broken"));
+}

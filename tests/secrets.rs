@@ -133,3 +133,47 @@ fn a_secret_command_keeps_its_output_out_of_every_record() {
       file \"$ROOT/t\", content: t\nrun `cat $ROOT/t; false`\nrollback none\n}";
     assert_nowhere(&fleet, &fleet.run(steps, &["--json"]).exits(1));
 }
+
+#[test]
+fn what_is_derived_from_a_secret_stays_hidden_in_later_steps_and_in_operands() {
+    for condition in ["key.to_upper() == \"x\"", "loud == \"x\"", "a.loud == \"x\""] {
+        let fleet = planted();
+        let steps = format!(
+            r#"param key: secret
+            step a on web {{
+              let r = run `printf '{{"t":"m4de-%s-the-run"}}' during`, secret: true
+              rollback none
+              output token = r.json().t
+              output loud = key.to_upper()
+            }}
+            step b on web {{
+              let token = a.token
+              file "$ROOT/one", content: token
+              file "$ROOT/other", content: a.loud
+            }}
+            step c on web {{
+              let loud = key.to_upper()
+              check {condition}
+            }}"#
+        );
+        assert_nowhere(&fleet, &fleet.run(&steps, &["--json"]).exits(1).says("withheld").says("does not hold"));
+    }
+}
+
+#[test]
+fn a_run_whose_secret_is_a_word_of_its_recipe_is_shown_and_abandoned_without_it() {
+    let fleet = Fleet::of(1);
+    let steps = "param key: secret\nstep postgres on web { dir \"$ROOT/a\" }\nstep b on web { confirm \"go?\" }";
+    fleet.run(steps, &["--set", "key=postgres"]).exits(4);
+    fleet.kflow(&["show"]).ok();
+    fleet.kflow(&["abandon"]).ok();
+}
+
+#[test]
+fn an_inventorys_password_waits_in_the_vault_only_until_the_run_ends() {
+    let fleet = Fleet::of(1);
+    fleet.write("hosts.ini", "[db]\ndb1 ansible_connection=local ansible_become_password=pl4nted-S3cret\n");
+    fleet.sandbox.run("step a on all {\ndir \"$ROOT/a\"\nconfirm \"go?\"\n}", &["-i", "hosts.ini"]).exits(4);
+    assert_clean_folder(&fleet.path("state"), &spellings(), "secrets.jsonl");
+    assert_nowhere(&fleet, &fleet.kflow(&["resume", "--approve", "a"]).ok());
+}

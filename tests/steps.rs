@@ -118,3 +118,20 @@ fn offline_connects_to_nothing() {
         fleet.run("step a on web {\nunless `true`\ndir \"$ROOT/a\"\n}", &["--dry-run", "--offline", "--json"]).ok();
     assert_eq!((ran.status("a@h1").as_str(), fleet.sshd.logins()), ("unknown", 0));
 }
+
+#[test]
+fn a_dry_run_does_not_build_on_an_output_that_may_turn_out_otherwise() {
+    for lines in [
+        "file \"$ROOT/x\", content: \"1\"\noutput differs = changed",
+        "let found = false\nif read(\"$ROOT/x\") == \"2\" { found = true }\noutput differs = found",
+    ] {
+        let fleet = Fleet::of(1);
+        fleet.write("x", "1");
+        let steps = format!(
+            "step a on web {{\nrun `printf 2 >$ROOT/x`\nrollback none\n}}\nstep b on web {{\n{lines}\n}}
+            step c on web {{\nwhen b.differs\ndir \"$ROOT/c\"\n}}"
+        );
+        assert_eq!(fleet.run(&steps, &["--dry-run", "--json"]).ok().status("c@h1"), "unknown", "{lines}");
+        assert_eq!(fleet.run(&steps, &["--json"]).ok().status("c@h1"), "changed");
+    }
+}

@@ -188,3 +188,34 @@ fn a_fail_finding_undoes_nothing_but_sets_the_exit_code() {
     fleet.run("step a on web {\nfile \"$ROOT/f\", content: \"\"\nreport \"bad\", level: \"fail\"\n}", &[]).exits(3);
     assert!(fleet.exists("f"));
 }
+
+#[test]
+fn a_command_whose_own_block_was_not_reached_is_left_despite_an_earlier_block() {
+    let fleet = Fleet::of(1);
+    let after = "step a on web {\nrun `: first`\nrollback { run `true` }\nrun `: second`\ncheck false\nrollback { run `true` }\n}";
+    let left = fleet.run(after, &["--json"]).exits(3).outcome()["undos"][0]["left"].clone();
+    assert_eq!(left, serde_json::json!(["run : second: the step ended before its rollback block"]));
+    let before = "step a on web {\nrollback { run `true` }\nrun `: first`\ncheck false\nrollback { run `true` }\nrun `: second`\n}";
+    fleet.run(before, &[]).exits(1);
+}
+
+#[test]
+fn steps_that_share_a_lock_and_a_file_are_undone_in_whatever_order_they_ran() {
+    for order in [["h1", "h3", "h2"], ["h2", "h3", "h1"]] {
+        let fleet = Fleet::of(3);
+        fleet.write("pool", "first\n");
+        let steps = format!(
+            r#"step wait on web {{
+              check read("$ROOT/pool").contains(#{{ {0}: "first", {1}: "{0}", {2}: "{1}" }}[host.name]), within: 2m, every: 20ms
+            }}
+            step join on web {{
+              lock "pool"
+              line "$ROOT/pool", host.name
+            }}
+            step boom on h1 {{ check false }}"#,
+            order[0], order[1], order[2]
+        );
+        fleet.run(&steps, &[]).exits(1).says("rolling back 3 steps");
+        assert_eq!(fleet.read("pool"), "first\n");
+    }
+}

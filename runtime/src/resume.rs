@@ -111,7 +111,7 @@ impl Kflow {
         }
         let mut run = Run::new(self, plan, purpose);
         (run.options.assume_done, run.options.rerun) = (assume_done, rerun);
-        run.options.working_folder = working_folder;
+        (run.options.working_folder, run.options.corrected) = (working_folder, corrected.is_some());
         run.reopened = Some(Box::new(Reopened { header: header.clone(), secrets, before, files, contents, corrected }));
         Ok(run)
     }

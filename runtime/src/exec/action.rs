@@ -28,6 +28,11 @@ impl Walk {
     ) -> Result<(), Stop> {
         let changed_before = self.pass != Pass::Preview && self.line_state(key).is_some_and(|line| line.touched());
         if first_try && self.replay(call, key).await? {
+            if self.eval.context.options.corrected && self.pass == Pass::Forward && call.verb != "run" {
+                let line = self.eval.source(statement.span);
+                let why = format!("done before the correction, and not again, even if its values differ now: {line}");
+                self.eval.context.warn(&self.eval.id, why);
+            }
             return Ok(());
         }
         if self.pass == Pass::CatchUp {
@@ -200,10 +205,8 @@ impl Walk {
     /// A change's summary and diff, fit to be shown.
     fn describe(&self, call: &ActionCall, change: &Change) -> (String, Option<String>) {
         let secrets = &self.eval.context.secrets;
-        let mut derived = call.arguments.iter().filter(|(_, expr)| {
-            let uses = self.eval.uses(expr);
-            uses.sensitive || uses.secrets || (uses.locals && self.mentions_hidden(expr))
-        });
+        let mut derived =
+            call.arguments.iter().filter(|(_, expr)| self.eval.uses(expr).secrets || self.is_derived(expr));
         let summary = match derived.clone().find(|(name, _)| Some(name) == call.arguments.first().map(|first| &first.0))
         {
             Some((_, expr)) => format!("{} {}", call.verb, self.eval.source(expr.span)),

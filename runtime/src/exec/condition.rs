@@ -24,7 +24,7 @@ impl Evaluator {
             return Ok(());
         }
         let mut message = format!("{} does not hold", self.source(condition.span));
-        for (source, value) in tested.operands.iter().filter(|_| show_values) {
+        for (source, value) in tested.operands.iter().filter(|_| show_values && !self.is_sensitive(condition)) {
             let value = self.context.secrets.redacted(value.quoted());
             let cut = if value.chars().nth(LONGEST_OPERAND).is_some() { "..." } else { "" };
             message += &format!("; {source} is {value:.LONGEST_OPERAND$}{cut}");

@@ -54,6 +54,8 @@ pub(crate) struct Options {
     pub rollback: Option<RollbackMode>,
     pub assume_done: HashSet<String>,
     pub rerun: HashSet<String>,
+    /// This sitting brings a corrected recipe.
+    pub corrected: bool,
     pub observer: Option<Observer>,
     pub operator: Option<Box<dyn Operator>>,
     pub control: Control,

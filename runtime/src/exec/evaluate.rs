@@ -15,6 +15,7 @@ use super::forecast::Outlook;
 use crate::event::Status;
 use crate::failure::{Failure, FailureKind};
 use crate::host::ProbeOptions;
+use crate::secret::Sealed;
 
 /// For a probe in a step without `timeout`.
 pub(super) const PROBE_TIMEOUT: Duration = Duration::from_secs(15 * 60);
@@ -39,6 +40,8 @@ pub(super) struct Evaluator {
     pub outlook: Option<Outlook>,
     /// What the latest command of the latest evaluation gave.
     pub last: Option<CommandResult>,
+    /// It has read an output that may hold a secret in a form that redaction would miss.
+    pub read_hidden: bool,
 }
 
 struct Ask {
@@ -61,11 +64,18 @@ impl Evaluator {
             in_unless: false,
             outlook: None,
             last: None,
+            read_hidden: false,
         }
     }
 
     pub fn uses(&self, expr: &Expr) -> Uses {
         self.plan.uses(expr, &self.frame.env)
+    }
+
+    /// Whether an expression that has been evaluated drew on a secret parameter, or on an output made from a secret.
+    pub fn is_sensitive(&self, expr: &Expr) -> bool {
+        let uses = self.uses(expr);
+        uses.sensitive || (uses.outputs && self.read_hidden)
     }
 
     /// The source text on one line.
@@ -129,6 +139,7 @@ impl Evaluator {
             // A variable can hold a command, which only evaluation reveals.
             let bridge = Bridge::without_probes(&self.context);
             let result = job(&self.plan, &self.frame, bridge.clone());
+            self.read_hidden |= bridge.read_hidden.load(Ordering::Relaxed);
             if !bridge.wanted_probe.load(Ordering::Relaxed) {
                 return result.map_err(|error| failure_of(&self.plan, error));
             }
@@ -137,9 +148,9 @@ impl Evaluator {
         let (asks, mut asked) = mpsc::channel(1);
         let (finish, mut finished) = oneshot::channel();
         let bridge = Arc::new(Bridge { context: Some(self.context.clone()), asks: Some(asks), ..Bridge::default() });
-        let (plan, frame) = (self.plan.clone(), self.frame.clone());
+        let (plan, frame, world) = (self.plan.clone(), self.frame.clone(), bridge.clone());
         let thread = std::thread::Builder::new().stack_size(THREAD_STACK);
-        let spawned = thread.spawn(move || drop(finish.send(job(&plan, &frame, bridge))));
+        let spawned = thread.spawn(move || drop(finish.send(job(&plan, &frame, world))));
         spawned.map_err(|error| Failure::new(format!("no thread can be started for this expression: {error}")))?;
         let mut probe_failure = None;
         let result = loop {
@@ -151,6 +162,7 @@ impl Evaluator {
                 result = &mut finished => break result.map_err(|_| Failure::new("a function of this expression panicked"))?,
             }
         };
+        self.read_hidden |= bridge.read_hidden.load(Ordering::Relaxed);
         result.map_err(|error| match probe_failure {
             Some(failure) => self.at(error.span, failure),
             None => failure_of(&self.plan, error),
@@ -217,6 +229,7 @@ pub(super) struct Bridge {
     context: Option<Arc<Context>>,
     asks: Option<mpsc::Sender<Ask>>,
     wanted_probe: AtomicBool,
+    read_hidden: AtomicBool,
 }
 
 impl Bridge {
@@ -255,6 +268,7 @@ impl World for Bridge {
         let (sealed, status) =
             (finished.and_then(|end| end.outputs.get(name)).cloned(), finished.map(|end| end.report.status));
         drop(state);
+        self.read_hidden.fetch_or(sealed.as_ref().is_some_and(Sealed::is_hidden), Ordering::Relaxed);
         match (sealed, status) {
             (Some(sealed), _) => context.secrets.open(&sealed).map_err(|why| Fault::Failed(why.to_string())),
             (None, Some(Status::Skipped)) => Err(Fault::Failed(format!("{node} was skipped, so it has no `{name}`"))),

@@ -92,6 +92,11 @@ impl Walk {
         if reads_changed || matches!(statement.kind, Kind::Action(_)) {
             self.notice_owed().await?;
         }
+        if let Some(why) = self.doubt_about_changed().filter(|_| reads_changed)
+            && matches!(statement.kind, Kind::Let { .. } | Kind::Output { .. })
+        {
+            return Err(Failure::of(FailureKind::Unknown, why).into());
+        }
         match &statement.kind {
             Kind::If { condition, .. } => return Ok(self.decide(key, condition).await?.into()),
             Kind::For { list, .. } => return Ok(Arc::unwrap_or_clone(self.compute(key, list).await?)),
@@ -108,7 +113,7 @@ impl Walk {
                 }
             }
             Kind::Require { condition, message } if self.recall(key)?.is_none() => {
-                if let Err(failure) = self.eval.insist(condition, !self.withholds).await {
+                if let Err(failure) = self.eval.insist(condition, self.shows_values(condition)).await {
                     return Err(self.eval.explain(failure, message.as_ref()).await.into());
                 }
                 self.remember(key, Value::Unit, false);
@@ -122,20 +127,18 @@ impl Walk {
             Kind::Action(call) => Box::pin(self.action(statement, call, key, first_try)).await?,
             // Waiting can't bind a variable that a preview does not know.
             Kind::Check(check) if self.doubt_about(statement).is_some() => {
-                self.eval.insist(&check.condition, !self.withholds).await?;
+                self.eval.insist(&check.condition, self.shows_values(&check.condition)).await?;
             }
             // A check that a later change followed described a state that is gone, so it is not tried again.
             Kind::Check(check) if self.pass != Pass::CatchUp && self.recall(key)?.is_none() => {
                 self.renew_link()?;
-                self.eval.check(check, !self.withholds).await?;
+                self.eval.check(check, self.shows_values(&check.condition)).await?;
                 self.remember(key, Value::Unit, false);
             }
             Kind::Output { name, value: expr } => {
                 let value = self.compute(key, expr).await?;
                 let recognised = self.eval.context.secrets.occur_in(&value.to_string());
-                let uses = self.eval.uses(expr);
-                let derived = uses.sensitive || (uses.locals && self.mentions_hidden(expr));
-                self.outputs.insert(name.clone(), self.seal(&value, derived && !recognised));
+                self.outputs.insert(name.clone(), self.seal(&value, self.is_derived(expr) && !recognised));
             }
             Kind::Report { text, level, fields } => self.report(text, level.as_ref(), fields.as_ref()).await?,
             Kind::Rollback(index) if self.pushes() => self.push(key, self.capture(*index)),
@@ -182,12 +185,21 @@ impl Walk {
 
     /// Whether the value may hold a secret in a form that redaction would miss.
     fn is_hidden(&self, expr: &Expr) -> bool {
-        let uses = self.eval.uses(expr);
-        uses.sensitive || (self.secretive && uses.probes) || (uses.locals && self.mentions_hidden(expr))
+        self.is_derived(expr) || (self.secretive && self.eval.uses(expr).probes)
     }
 
-    pub fn mentions_hidden(&self, expr: &Expr) -> bool {
-        self.hidden_locals.iter().any(|name| mentions(self.eval.plan.source(expr.span), name))
+    /// Whether the value was worked out from a secret.
+    pub fn is_derived(&self, expr: &Expr) -> bool {
+        self.eval.is_sensitive(expr) || self.mentions_hidden(expr)
+    }
+
+    fn shows_values(&self, condition: &Expr) -> bool {
+        !self.withholds && !self.mentions_hidden(condition)
+    }
+
+    fn mentions_hidden(&self, expr: &Expr) -> bool {
+        self.eval.uses(expr).locals
+            && self.hidden_locals.iter().any(|name| mentions(self.eval.plan.source(expr.span), name))
     }
 
     pub fn bind(&mut self, name: &str, value: Arc<Value>, hidden: bool) {
@@ -269,6 +281,11 @@ impl Walk {
         self.changes_unknown.as_ref().or(self.result_unknown.as_ref().filter(|_| reads_locals()))
     }
 
+    /// In a preview, why the real run may find another value in `changed`.
+    fn doubt_about_changed(&self) -> Option<&String> {
+        self.changes_unknown.as_ref().or(self.result_unknown.as_ref().filter(|_| !self.eval.frame.changed))
+    }
+
     /// In a preview, turns a failure that the real run might not meet into a doubt, and goes on.
     fn foresee(&mut self, statement: &Statement, failure: Failure) -> Result<(), Stop> {
         let context = self.context();
@@ -283,6 +300,12 @@ impl Walk {
             (_, Some(step)) => format!("{}; now: {}", depends_on(&step), failure.message),
             _ => return Err(self.eval.at(statement.span, failure).into()),
         };
+        // What the line may assign is no longer known.
+        for line in statements::flatten(std::slice::from_ref(statement)) {
+            if let Kind::Let { name, .. } = &line.kind {
+                self.eval.frame.locals.retain(|bound, _| bound != name);
+            }
+        }
         let skips_actions = statements::actions(std::slice::from_ref(statement)).next().is_some();
         if let Kind::Action(_) = statement.kind {
             self.report_change(self.eval.source(statement.span), None);

@@ -49,6 +49,7 @@ pub(super) async fn rehearse(
     let idempotent = match after.wants.first() {
         _ if walk(Pass::Preview).body.temporary => Proof::Unproved("it is temporary".into()),
         Some((summary, _)) => Proof::Disproved(format!("a second run would {summary}")),
+        None if after.status == Status::Failed => Proof::Disproved("a second run would fail".into()),
         None if after.status == Status::Unknown => Proof::Unproved("its guards could not be evaluated".into()),
         None => Proof::Proved,
     };

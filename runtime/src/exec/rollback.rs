@@ -94,6 +94,10 @@ impl Retreat {
                 }
                 match report.failure {
                     Some(failure) if *expires => context.problem(&report.id, failure),
+                    None if *expires && !report.left.is_empty() => {
+                        let why = format!("the step is temporary, but can't be undone: {}", report.left.join("; "));
+                        context.problem(&report.id, Failure::new(why));
+                    }
                     None if *expires => {}
                     _ => context.tally().undos.push(report),
                 }

@@ -47,3 +47,14 @@ pub(super) fn next_blocks(statements: &[Statement]) -> Vec<usize> {
     };
     statements.iter().map(block).skip_while(Option::is_none).map_while(|index| index).collect()
 }
+
+/// In a step that writes each rollback block after its command, the commands that have one.
+pub(super) fn commands_with_own_block(statements: &[Statement]) -> Vec<&Statement> {
+    let is_block = |line: &Statement| matches!(line.kind, Kind::Rollback(_));
+    let mut lines = flatten(statements);
+    lines.retain(|line| is_block(line) || matches!(&line.kind, Kind::Action(call) if call.verb == "run"));
+    if lines.first().is_some_and(|line| is_block(line)) {
+        return Vec::new();
+    }
+    lines.windows(2).filter(|pair| !is_block(pair[0]) && is_block(pair[1])).map(|pair| pair[0]).collect()
+}

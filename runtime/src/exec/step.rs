@@ -106,6 +106,11 @@ pub(crate) fn step_at(plan: &Plan, node: NodeIndex) -> Option<&Step> {
     }
 }
 
+/// Whether [`Walk::next_key`] made this key from this text, going forward.
+pub(super) fn is_key_of(key: &str, text: &str) -> bool {
+    key.starts_with(&format!("{:08x}.", crc32fast::hash(text.as_bytes())))
+}
+
 fn marks_secrets(eval: &Evaluator, lines: &[Statement]) -> bool {
     statements::flatten(lines).into_iter().flat_map(statements::expressions).any(|expr| eval.uses(expr).secrets)
 }
@@ -277,9 +282,10 @@ impl Walk {
     }
 
     /// What an earlier sitting saved under this key.
-    pub fn recall(&self, key: &str) -> Result<Option<Value>, Failure> {
+    pub fn recall(&mut self, key: &str) -> Result<Option<Value>, Failure> {
         let context = &self.eval.context;
         let saved = context.journal.state().node(&self.eval.id).and_then(|node| node.saved.get(key).cloned());
+        self.eval.read_hidden |= saved.as_ref().is_some_and(Sealed::is_hidden);
         Ok(saved.filter(|_| self.pass != Pass::Preview).map(|sealed| context.secrets.open(&sealed)).transpose()?)
     }
 

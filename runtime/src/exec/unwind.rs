@@ -8,7 +8,7 @@ use kflow_lang::{Check, Kind, Locals, Value};
 use super::attempt::Ticket;
 use super::rollback::Lanes;
 use super::statements;
-use super::step::{Pass, Stop, Walk};
+use super::step::{Pass, Stop, Walk, is_key_of};
 use crate::action::{Change, Op};
 use crate::event::{Event, UndoReport};
 use crate::failure::{Failure, FailureKind};
@@ -58,6 +58,7 @@ impl Walk {
     }
 
     async fn unwind(&mut self, lanes: &Lanes, report: &mut UndoReport) -> Result<(), Failure> {
+        self.yield_to_later_changes(lanes).await?;
         let _held = self.prepare().await?;
         self.disarm().await?;
         if self.node_state().reverted {
@@ -108,6 +109,19 @@ impl Walk {
         if barrier == 0 {
             self.clear_owed().await?;
             self.await_health(&node).await?;
+        }
+        Ok(())
+    }
+
+    /// A step that waited for its turn in a lane while it held its locks would keep out the very step that it waits for.
+    async fn yield_to_later_changes(&mut self, lanes: &Lanes) -> Result<(), Failure> {
+        let stack = if self.body.locks.is_empty() { Vec::new() } else { self.node_state().stack };
+        let latest = stack.last().map_or(0, |entry| entry.record);
+        for entry in stack.iter().filter(|entry| !entry.popped) {
+            if let Undo::Change(change) = &entry.undo {
+                let turn = lanes.turn(change.lane.as_deref(), latest, self.eval.context.stopping().clone());
+                self.slot.idle(turn).await?;
+            }
         }
         Ok(())
     }
@@ -211,21 +225,25 @@ impl Walk {
         if needs_none || node.reverted || node.barrier().is_some() {
             return Vec::new();
         }
-        let has_block = node.stack.iter().any(|entry| matches!(entry.undo, Undo::Block { .. }));
+        let last_block = node.stack.iter().rfind(|entry| matches!(entry.undo, Undo::Block { .. }));
+        let followed = statements::commands_with_own_block(&self.body.statements);
+        let has_own_block = |key: &str| followed.iter().any(|line| is_key_of(key, &self.eval.source(line.span)));
+        let is_covered = |key: &str, record| {
+            last_block.is_some_and(|block| node.done || block.record > record || !has_own_block(key))
+        };
         let has_undo = |record| node.stack.iter().any(|entry| entry.record == record);
-        let mut commands: Vec<_> =
-            node.lines.values().filter(|line| line.is_forward_command() && line.touched()).collect();
+        let uncovered = node.lines.iter().filter(|(key, line)| !is_covered(key, line.record)).map(|(_, line)| line);
+        let mut commands: Vec<_> = uncovered.filter(|line| line.is_forward_command() && line.touched()).collect();
         commands.sort_by_key(|line| line.record);
-        let without_undo =
-            commands.into_iter().filter(|line| !has_block && !has_undo(line.record)).filter_map(|line| {
-                let why = match line.end {
-                    _ if !self.body.declares_undo => "the step declares no rollback",
-                    Some(End::Applied(_)) => "the step ended before its rollback block",
-                    Some(End::Lost) => "nobody saw it end, so the rollback block after it was not used",
-                    _ => return None,
-                };
-                Some(format!("{}: {why}", line.attempt.summary))
-            });
+        let without_undo = commands.into_iter().filter(|line| !has_undo(line.record)).filter_map(|line| {
+            let why = match line.end {
+                _ if !self.body.declares_undo => "the step declares no rollback",
+                Some(End::Applied(_)) => "the step ended before its rollback block",
+                Some(End::Lost) => "nobody saw it end, so the rollback block after it was not used",
+                _ => return None,
+            };
+            Some(format!("{}: {why}", line.attempt.summary))
+        });
         without_undo.collect()
     }
 

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use kflow_lang::{Plan, WatchCheck};
+use kflow_lang::{Plan, Section, WatchCheck};
 use tokio::sync::{Notify, watch};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep_until, timeout};
@@ -95,9 +95,10 @@ impl Watches {
         self.lenient.store(true, Ordering::Relaxed);
     }
 
-    /// A batch answers to every watch around it, and a stage to its own.
+    /// A batch, and a stage whose end is a checkpoint, answer to every watch around them; other stages to their own.
     fn gauges(&self, plan: &Plan, section: usize) -> Vec<Arc<Gauge>> {
-        let depth = if plan.sections()[section].batch.is_some() { usize::MAX } else { 1 };
+        let Section { batch, checkpoint, .. } = &plan.sections()[section];
+        let depth = if batch.is_some() || *checkpoint { usize::MAX } else { 1 };
         let running = locked(&self.running);
         let around =
             enclosing(plan, Some(section)).take(depth).filter_map(|section| running.get(&plan.sections()[section].id));

@@ -77,8 +77,10 @@ impl Loader for SavedLoader {
             false => self.live.read(&self.sources.working_folder.join(path).to_string_lossy()),
         };
         let Some(sealed) = self.sources.files.get(path) else { return live() };
-        // A secret that was written into the file is gone once the run has ended, but the file itself may still have it.
-        self.secrets.open_text(sealed).or_else(|| live().ok().filter(|text| fits(sealed, text))).ok_or_else(|| {
+        // A secret that occurs in the file may be gone, or not have been given again, but the file itself may still have it.
+        let opened = self.secrets.open_text(sealed);
+        let whole = opened.clone().filter(|text| !text.contains(REDACTED));
+        whole.or_else(|| live().ok().filter(|text| fits(sealed, text))).or(opened).ok_or_else(|| {
             io::Error::other("it held a secret, so no whole copy was kept, and the file has changed since the run")
         })
     }
