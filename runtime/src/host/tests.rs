@@ -123,6 +123,22 @@ async fn a_command_outlives_its_link_and_is_adopted() {
 }
 
 #[tokio::test]
+async fn a_reboot_whose_end_was_not_seen_is_over_once_the_boot_id_differs() {
+    let this_boot = fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap();
+    for machine in Machine::all() {
+        let (_hosts, session) = machine.sitting("run", 1);
+        session.claim().await.unwrap();
+        for (boot, expected) in
+            [(this_boot.trim(), Settled::Running), ("old", Settled::Exited(CommandResult::default()))]
+        {
+            let record = format!("claim {boot} 1 0 reboot\nexit 0 ok quiet\n");
+            fs::write(machine.file("state/runs/run/attempt-boot"), record).unwrap();
+            assert_eq!(session.settle("boot", None, Duration::ZERO).await.unwrap(), expected);
+        }
+    }
+}
+
+#[tokio::test]
 async fn an_attempt_from_another_boot_has_died_unless_its_path_tells() {
     for machine in Machine::all() {
         let (_hosts, session) = machine.sitting("run", 1);
