@@ -209,6 +209,21 @@ fn until_pauses_and_resume_uses_the_saved_sources_from_any_folder() {
 }
 
 #[test]
+fn a_local_host_stays_in_the_folder_where_the_run_began() {
+    let fleet = Fleet::of(1);
+    let steps = "stage one on local { step a { dir \"kept\" } }
+stage two on local { step b {\nrun `touch made`\nrollback { run `rm made` }\n} }";
+    fleet.run(steps, &["--until", "one"]).exits(4);
+    fleet.write("other/made", "not the run's");
+    let id = fleet.runs().remove(0);
+    let elsewhere = |verb| Running::start(fleet.command(&[verb, &id]).current_dir(fleet.path("other"))).wait().ok();
+    elsewhere("resume");
+    assert!(fleet.exists("made"));
+    elsewhere("rollback");
+    assert!(!fleet.exists("made") && fleet.exists("other/made"));
+}
+
+#[test]
 fn a_corrected_recipe_must_agree_with_what_has_finished() {
     let fleet = Fleet::of(1);
     let steps = |first: &str, undo: &str, last: &str| {

@@ -45,8 +45,11 @@ impl Context {
         if jumps > MOST_JUMPS {
             return Err(Failure::new(format!("the jump hosts of `{name}` form a circle, or are over {MOST_JUMPS}")));
         }
+        // Letting go of a host must work even when that folder is gone.
+        let folder =
+            matches!(self.purpose, Purpose::Run | Purpose::RollBack).then(|| self.options.working_folder.clone());
         if plan.hosts().get(name).is_none_or(|host| host.local) && name == "local" {
-            return Ok(Target { name: name.into(), local: true, ..Target::default() });
+            return Ok(Target { name: name.into(), local: true, folder, ..Target::default() });
         }
         let options = plan.connection(name, Bridge::without_probes(self)).map_err(|error| failure_of(plan, error))?;
         let text = |option| options.text(option).map(String::from);
@@ -57,9 +60,11 @@ impl Context {
             other => other.and_then(Value::as_text).map(|hops| Jump::Hops(hops.into())),
         };
         let port = options.get("port").and_then(Value::as_int).map(u16::try_from).transpose();
+        let local = plan.hosts().get(name).is_some_and(|host| host.local);
         let target = Target {
             name: name.into(),
-            local: plan.hosts().get(name).is_some_and(|host| host.local),
+            local,
+            folder: folder.filter(|_| local),
             addresses: addresses(&options),
             port: port.map_err(|_| Failure::new(format!("the port of `{name}` must be from 1 to 65535")))?,
             user: text("user"),

@@ -33,8 +33,11 @@ impl Local {
 
 #[async_trait]
 impl Transport for Local {
-    async fn connect(&self, _target: &Target) -> Result<Arc<dyn Connection>, LinkError> {
-        Ok(Arc::new(self.clone()))
+    async fn connect(&self, target: &Target) -> Result<Arc<dyn Connection>, LinkError> {
+        if let Some(folder) = target.folder.as_ref().filter(|folder| !folder.is_dir()) {
+            return Err(LinkError::Refused(format!("the run was started in {}, which is gone", folder.display())));
+        }
+        Ok(Arc::new(Self { dir: self.dir.clone().or_else(|| target.folder.clone()), ..self.clone() }))
     }
 }
 

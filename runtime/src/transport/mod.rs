@@ -3,6 +3,7 @@
 mod local;
 mod ssh;
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use async_trait::async_trait;
@@ -17,6 +18,8 @@ pub use self::ssh::{Prompt, Ssh, SshOptions, SshSettings};
 pub struct Target {
     pub name: String,
     pub local: bool,
+    /// For a local host, where the run was started: relative paths mean the same when it is taken up elsewhere.
+    pub folder: Option<PathBuf>,
     /// Tried in order. If there are none, the name is looked up as `ssh NAME` would.
     pub addresses: Vec<String>,
     pub port: Option<u16>,
