@@ -135,3 +135,9 @@ fn a_dry_run_does_not_build_on_an_output_that_may_turn_out_otherwise() {
         assert_eq!(fleet.run(&steps, &["--json"]).ok().status("c@h1"), "changed");
     }
 }
+
+#[test]
+fn offline_tries_a_waiting_check_once() {
+    let steps = "step a on web { check host.name == \"other\", within: 1h }";
+    Fleet::of(1).run(steps, &["--dry-run", "--offline"]).exits(1).says("does not hold").never_says("after 1h");
+}

@@ -3,6 +3,10 @@
 use std::fs;
 use std::os::unix::fs::{PermissionsExt, symlink};
 
+use kflow::action::{Action, Change, Inspector, Op, Script};
+use kflow::transport::Local;
+use kflow::{Args, Failure, Inputs, Kflow, Signature, async_trait};
+
 use crate::support::Fleet;
 
 const STEPS: [&str; 6] = [
@@ -218,4 +222,38 @@ fn steps_that_share_a_lock_and_a_file_are_undone_in_whatever_order_they_ran() {
         fleet.run(&steps, &[]).exits(1).says("rolling back 3 steps");
         assert_eq!(fleet.read("pool"), "first\n");
     }
+}
+
+#[test]
+fn a_report_in_a_rollback_block_is_a_finding() {
+    let steps = "step a on web {\nrun `true`\nrollback { report \"spared\", level: \"warn\" }\ncheck false\n}";
+    let ran = Fleet::of(1).run(steps, &["--json"]).exits(1);
+    assert_eq!(ran.events_named("finding").len(), 1);
+    assert_eq!(ran.outcome()["findings"][0]["text"], "spared");
+}
+
+struct Ring(Signature);
+
+#[async_trait]
+impl Action for Ring {
+    fn signature(&self) -> &Signature {
+        &self.0
+    }
+
+    async fn plan(&self, _: &Inspector<'_>, _: &Args) -> Result<Vec<Change>, Failure> {
+        let change = Change::new("ring", Op::script(Script::new("true")));
+        Ok(vec![Change { leftover: Some("the bell was heard".into()), ..change }])
+    }
+}
+
+#[tokio::test]
+async fn what_no_undo_can_put_back_is_a_note() {
+    let state = tempfile::tempdir().unwrap();
+    let local = Local::default().env("KFLOW_HOST_STATE_DIR", state.path());
+    let ring = Ring(Signature::new("ring", "Rings a bell."));
+    let kflow = Kflow::builder().transport(local).action(ring).build();
+    let recipe = kflow.load_text("bell.kf", "step a {\nring\ncheck false\n}").unwrap();
+    let outcome = kflow.run(recipe.plan(Inputs::new()).unwrap()).await.unwrap();
+    assert_eq!((outcome.exit_code, outcome.undos[0].undone.len()), (1, 0));
+    assert_eq!(outcome.undos[0].notes, ["the bell was heard"]);
 }

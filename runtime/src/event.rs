@@ -12,23 +12,62 @@ use crate::outcome::Outcome;
 #[non_exhaustive]
 pub enum Event {
     /// `steps` counts the plan's steps, and `finished` those that an earlier sitting completed.
-    RunStarted { run: String, recipe: String, dry_run: bool, steps: usize, finished: usize, hosts: Vec<String> },
-    StageStarted { id: String },
-    StageFinished { id: String },
-    BatchStarted { stage: String, number: usize, hosts: Vec<String> },
-    StepStarted { id: String, host: String },
+    RunStarted {
+        run: String,
+        recipe: String,
+        dry_run: bool,
+        steps: usize,
+        finished: usize,
+        hosts: Vec<String>,
+    },
+    StageStarted {
+        id: String,
+    },
+    StageFinished {
+        id: String,
+    },
+    BatchStarted {
+        stage: String,
+        number: usize,
+        hosts: Vec<String>,
+    },
+    StepStarted {
+        id: String,
+        host: String,
+    },
     /// The step began a change.
-    Applying { id: String, summary: String },
+    Applying {
+        id: String,
+        summary: String,
+    },
     /// The step or stage waits for a condition, a lock, a retry or a host.
-    Waiting { id: String, what: String },
+    Waiting {
+        id: String,
+        what: String,
+    },
     /// A recent line of a long command's output.
-    Output { id: String, line: String },
+    Output {
+        id: String,
+        line: String,
+    },
     StepFinished(StepReport),
     Finding(Finding),
-    Warning { id: String, text: String },
-    WatchFailed { id: String, host: String, reason: String },
-    RollbackStarted { steps: usize },
-    UndoStarted { id: String, host: String },
+    Warning {
+        id: String,
+        text: String,
+    },
+    WatchFailed {
+        id: String,
+        host: String,
+        reason: String,
+    },
+    RollbackStarted {
+        steps: usize,
+    },
+    UndoStarted {
+        id: String,
+        host: String,
+    },
     UndoFinished(UndoReport),
     RunFinished(Box<Outcome>),
 }
@@ -79,7 +118,7 @@ pub struct ChangeReport {
 }
 
 /// The end of one step's undo.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct UndoReport {
     pub id: String,
     pub host: String,
@@ -88,6 +127,9 @@ pub struct UndoReport {
     pub undone: Vec<String>,
     /// What stays in place, each with its reason.
     pub left: Vec<String>,
+    /// What no undo can put back, such as a reboot that is owed.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub notes: Vec<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub failure: Option<Failure>,
 }

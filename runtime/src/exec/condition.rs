@@ -5,6 +5,7 @@ use std::time::Duration;
 use kflow_lang::{Check, Expr};
 use tokio::time::{Instant, sleep};
 
+use super::context::Purpose;
 use super::evaluate::{Evaluator, printed};
 use crate::event::Event;
 use crate::failure::{Failure, FailureKind};
@@ -54,7 +55,8 @@ impl Evaluator {
     }
 
     async fn poll(&mut self, check: &Check, show_values: bool) -> Result<(), Failure> {
-        let within = self.duration(check.within.as_ref()).await?;
+        // With no host to ask, a second try would find what the first did.
+        let within = self.duration(check.within.as_ref()).await?.filter(|_| self.context.purpose != Purpose::Offline);
         let every = self.duration(check.every.as_ref()).await?;
         // A dry run changes nothing, so it has no reason to see whether a state lasts.
         let holds = self.duration(check.holds.as_ref()).await?.filter(|_| self.outlook.is_none()).unwrap_or_default();

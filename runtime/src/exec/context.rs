@@ -17,7 +17,7 @@ use super::watch::Watches;
 use crate::action::Action;
 use crate::builder::Kflow;
 use crate::control::Control;
-use crate::event::{Event, UndoReport};
+use crate::event::{Event, Finding, UndoReport};
 use crate::failure::{Failure, FailureKind};
 use crate::host::Hosts;
 use crate::journal::Journal;
@@ -96,6 +96,8 @@ pub(crate) struct Context {
 pub(super) struct Tally {
     pub problems: Vec<Problem>,
     pub undos: Vec<UndoReport>,
+    /// What rollback blocks reported.
+    pub findings: Vec<Finding>,
     pub rehearsal: Vec<Rehearsed>,
     pub kept: usize,
     /// Steps with a command whose end only a person can judge.

@@ -122,14 +122,7 @@ impl Retreat {
         for (node, why) in std::mem::take(&mut locked(&self.barred).steps) {
             let Some(step) = step_at(&self.plan, node) else { continue };
             let (id, left) = (self.plan.graph()[node].id.clone(), vec![format!("stays, because {why}")]);
-            let report = UndoReport {
-                id: id.clone(),
-                host: step.host.clone(),
-                temporary: false,
-                undone: Vec::new(),
-                left,
-                failure: None,
-            };
+            let report = UndoReport { id: id.clone(), host: step.host.clone(), left, ..UndoReport::default() };
             self.context.journal.record(Record::Unwound {
                 node: id,
                 how: Unwinding::Stuck,

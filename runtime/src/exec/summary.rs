@@ -29,7 +29,7 @@ pub(super) fn judge(context: &Context, went_back: bool) -> (Verdict, RunState) {
         tally.undos.iter().flat_map(|undo| &undo.failure).any(|failure| failure.kind == FailureKind::Paused);
     let stopped = context.stopping().is_cancelled();
     let findings = state.nodes.values().flat_map(|node| &node.finished).flat_map(|finished| &finished.findings);
-    let found_fault = findings.clone().any(|finding| finding.level == Level::Fail);
+    let found_fault = findings.chain(&tally.findings).any(|finding| finding.level == Level::Fail);
     let disproved = tally
         .rehearsal
         .iter()
@@ -82,6 +82,7 @@ pub(super) fn outcome(context: &Context, verdict: Verdict, run_state: &RunState,
             None => not_run += 1,
         }
     }
+    findings.extend(tally.findings);
     let next = match run_state {
         _ if context.journal.files().is_none() => Vec::new(),
         RunState::Paused | RunState::Failed => {

@@ -23,9 +23,8 @@ impl Walk {
     pub async fn undo(&mut self, lanes: &Lanes, expires: bool) -> (bool, UndoReport) {
         let context = self.context();
         context.emit(Event::UndoStarted { id: self.id(), host: self.host.clone() });
-        let (undone, left) = (Vec::new(), Vec::new());
         let mut report =
-            UndoReport { id: self.id(), host: self.host.clone(), temporary: expires, undone, left, failure: None };
+            UndoReport { id: self.id(), host: self.host.clone(), temporary: expires, ..UndoReport::default() };
         let ended = self.unwind(lanes, &mut report).await;
         let node = self.node_state();
         let barrier = node.barrier().filter(|_| node.changed() && !node.reverted);
@@ -49,6 +48,10 @@ impl Walk {
         };
         context.secrets.clean_undo(&mut report);
         context.journal.record(Record::Unwound { node: self.id(), how, report: Some(Box::new(report.clone())) });
+        for finding in std::mem::take(&mut self.findings) {
+            context.emit(Event::Finding(finding.clone()));
+            context.tally().findings.push(finding);
+        }
         context.emit(Event::UndoFinished(report.clone()));
         (how != Unwinding::Stuck && barrier.is_none(), report)
     }
@@ -85,7 +88,7 @@ impl Walk {
                     }
                     if let Some(leftover) = &change.leftover {
                         self.eval.context.warn(&self.eval.id, leftover);
-                        report.undone.push(format!("note: {leftover}"));
+                        report.notes.push(leftover.clone());
                     }
                     lanes.done(change.lane.as_deref(), entry.record);
                 }
@@ -142,6 +145,7 @@ impl Walk {
         let replayed = self.block(&body.statements).await;
         self.pass = Pass::Undo;
         self.unwritten.clear();
+        self.findings.clear();
         self.owed.clear();
         match replayed {
             // Any other failure is where the step itself would have ended.

@@ -51,7 +51,7 @@ impl Mark {
         if undo.failure.is_some() || !undo.left.is_empty() {
             Some(Self::NotUndone)
         } else {
-            (!undo.undone.is_empty()).then_some(Self::Undone)
+            (!undo.undone.is_empty() || !undo.notes.is_empty()).then_some(Self::Undone)
         }
     }
 

@@ -108,7 +108,12 @@ impl Palette {
     pub fn undo(self, undo: &UndoReport) -> Vec<String> {
         let undone = undo.undone.iter().flat_map(|text| self.lines(Tone::Plain, text));
         let left = undo.left.iter().flat_map(|text| self.lines(Tone::Bad, &format!("left in place: {text}")));
-        undone.chain(left).chain(undo.failure.iter().flat_map(|failure| self.failure(failure))).collect()
+        let failure = undo.failure.iter().flat_map(|failure| self.failure(failure));
+        undone.chain(self.undo_notes(undo)).chain(left).chain(failure).collect()
+    }
+
+    pub fn undo_notes(self, undo: &UndoReport) -> Vec<String> {
+        undo.notes.iter().flat_map(|note| self.lines(Tone::Change, &format!("note: {note}"))).collect()
     }
 }
 

@@ -117,7 +117,7 @@ impl Secrets {
     }
 
     pub fn clean_undo(&self, report: &mut UndoReport) {
-        self.redact_all(report.undone.iter_mut().chain(&mut report.left));
+        self.redact_all(report.undone.iter_mut().chain(&mut report.left).chain(&mut report.notes));
         report.failure.iter_mut().for_each(|failure| self.clean_failure(failure));
     }
 

@@ -183,7 +183,7 @@ impl Log {
         let cause = undo.failure.iter().flat_map(|failure| failure.message.lines().next());
         under(
             format!("{} {aside}", self.verdict(mark, &undo.id)),
-            undone.chain(cause.map(|line| self.palette.paint(Tone::Bad, line))),
+            undone.chain(self.palette.undo_notes(undo)).chain(cause.map(|line| self.palette.paint(Tone::Bad, line))),
         )
     }
 }

@@ -116,13 +116,8 @@ impl Summary<'_> {
     }
 
     fn undone(&self) -> Vec<String> {
-        // A note says what an undo can't put back, such as a reboot that is owed.
-        let notes = |undo: &UndoReport| {
-            let notes = undo.undone.iter().filter(|line| line.starts_with("note: "));
-            notes.flat_map(|note| self.palette.lines(Tone::Change, note)).collect()
-        };
         let mut entries: Vec<(&str, Vec<String>)> =
-            self.undos(Mark::Undone).map(|undo| (undo.id.as_str(), notes(undo))).collect();
+            self.undos(Mark::Undone).map(|undo| (undo.id.as_str(), self.palette.undo_notes(undo))).collect();
         entries.sort_by_key(|(_, notes)| notes.is_empty());
         self.grouped(entries.into_iter(), Tone::Note, 2 * MOST_ENTRIES)
     }
