@@ -46,12 +46,14 @@ fn a_resize_that_fails_in_silence_is_noticed() {
 
 #[test]
 fn a_clone_that_was_cut_off_is_reported_and_never_unlocked() {
-    let pve = Proxmox::new();
-    pve.fault("copy", &["power-cut"]);
-    pve.make(&[]).exits(3).says("VM 9001 is half cloned and locked");
-    pve.files.kflow(&["abandon"]).ok();
-    pve.make(&[]).exits(1).says("VM 9001 is locked (clone)");
-    assert_eq!(pve.config(9001)["lock"], "clone");
+    for cut in ["power-cut", "late-power-cut"] {
+        let pve = Proxmox::new();
+        pve.fault("copy", &[cut]);
+        pve.make(&[]).exits(3).says("VM 9001 is half cloned and locked");
+        pve.files.kflow(&["abandon"]).ok();
+        pve.make(&[]).exits(1).says("VM 9001 is locked (clone)");
+        assert_eq!(pve.config(9001)["lock"], "clone");
+    }
 }
 
 #[test]

@@ -39,7 +39,8 @@ SETTINGS = {
     "sshkeys": TEXT,
     "vga": "serial0|std",
 }
-NEW_DRIVES = {"scsi0": rf"{NAME}:0,import-from=/[^,]+(,discard=on)?", "ide2": rf"{NAME}:cloudinit"}
+CLOUD_INIT_DRIVES = dict.fromkeys(("ide2", "scsi1"), rf"{NAME}:cloudinit")
+NEW_DRIVES = {"scsi0": rf"{NAME}:0,import-from=/[^,]+(,discard=on)?"} | CLOUD_INIT_DRIVES
 INTEGERS = ("ciupgrade", "cores", "onboot", "protection")
 BASE_VOLUME_TYPES = ("dir", "lvmthin", "zfspool", "rbd")
 UNITS = {"T": 1 << 40, "G": 1 << 30, "M": 1 << 20, "K": 1 << 10, "": 1}
@@ -114,8 +115,8 @@ def create(words: list[str]) -> None:
             f"{volume}{',discard=on' * ('discard' in options)},size={size_text(guests.disk_size(image))}"
         )
         print(f"scsi0: successfully created disk '{settings['scsi0']}'")
-    if "ide2" in values:
-        settings["ide2"] = add_cloud_init_drive(vmid, values["ide2"].partition(":")[0])
+    for slot in CLOUD_INIT_DRIVES.keys() & values.keys():
+        settings[slot] = add_cloud_init_drive(vmid, values[slot].partition(":")[0])
     host.save_config(vmid, settings)
 
 
@@ -134,7 +135,7 @@ def update(words: list[str]) -> None:
 
 
 def clone(words: list[str]) -> None:
-    """Faults of `copy`: `hang`, and `power-cut`, which leaves the locked configuration behind."""
+    """Faults of `copy`: `hang`, `power-cut`, which leaves a locked stub, and `late-power-cut`, one with the notes."""
     options = {"name": DNS_NAME, "description": TEXT, "full": BOOLEAN, "storage": NAME}
     values = parse(words, ID | {"newid": VMID}, options)
     source_id, vmid = int(values["vmid"]), int(values["newid"])
@@ -153,7 +154,8 @@ def clone(words: list[str]) -> None:
     begin_task("clone", vmid)
     host.save_config(vmid, {"description": " qmclone temporary file", "lock": "clone"})
     print(f"create {'full' if full else 'linked'} clone of drive scsi0 ({volume})", flush=True)
-    if host.fault("copy") == "power-cut":
+    fault = host.fault("copy")
+    if fault == "power-cut":
         raise Failure("interrupted")
     storage = values.get("storage", source_storage)
     settings = {key: value for key, value in source.items() if key != "template"}
@@ -161,10 +163,14 @@ def clone(words: list[str]) -> None:
     settings["net0"] = new_mac(source["net0"])
     settings["scsi0"] = f"{storage}:{'' if full else source_name + '/'}vm-{vmid}-disk-0,{drive_options}"
     guests.copy_disk(host.volume_file(volume), host.volume_file(settings["scsi0"]))
-    if "ide2" in source:
-        settings["ide2"] = add_cloud_init_drive(vmid, storage)
     if values.get("description"):
         settings["description"] = values["description"]
+    if fault == "late-power-cut":
+        copied = {key: value for key, value in settings.items() if key not in CLOUD_INIT_DRIVES}
+        host.save_config(vmid, copied | {"lock": "clone"})
+        raise Failure("interrupted")
+    for slot in CLOUD_INIT_DRIVES.keys() & source.keys():
+        settings[slot] = add_cloud_init_drive(vmid, storage)
     host.save_config(vmid, settings)
 
 
@@ -222,6 +228,8 @@ def start(words: list[str]) -> None:
     if (bridge := properties(settings["net0"])["bridge"]) not in node["bridges"]:
         raise Failure(f"bridge '{bridge}' does not exist")
     begin_task("start", vmid)
+    if settings.get("machine") == "q35" and "ide2" in settings:
+        raise Failure("the double refuses an IDE cloud-init drive on q35, which real guests may find too late")
     seed = seed_files(vmid, settings)
     print("generating cloud-init ISO")
     guests.boot(vmid, settings, seed)
