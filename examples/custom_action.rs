@@ -15,7 +15,9 @@ impl Action for GitConfig {
     async fn plan(&self, host: &Inspector<'_>, args: &Args) -> Result<Vec<Change>, Failure> {
         let [key, wanted, file] = ["key", "to", "file"].map(|name| args.text(name).unwrap_or_default());
         let git = |words: &[&str]| {
-            words.iter().fold(format!("git config --file {}", quote(file)), |line, word| format!("{line} {}", quote(word)))
+            words
+                .iter()
+                .fold(format!("git config --file {}", quote(file)), |line, word| format!("{line} {}", quote(word)))
         };
         let found = host.sh(&git(&["--get", key])).await?;
         let now = match found.code {

@@ -125,8 +125,7 @@ async fn seeded_shuffles_of_blocks_agree_with_openssh() {
 #[tokio::test]
 async fn a_byte_order_mark_and_any_line_end_change_nothing() {
     let sandbox = Sandbox::new();
-    let config =
-        sandbox.write("config", "\u{feff}Host a\r\n\r\n\tHostName 192.0.2.1 \r\n\tUseKeychain yes\r\tPort 23");
+    let config = sandbox.write("config", "\u{feff}Host a\r\n\r\n\tHostName 192.0.2.1 \r\n\tUseKeychain yes\r\tPort 23");
     let settings = resolve(&config, &target("a")).await.unwrap();
     assert_eq!((settings.host_name.as_str(), settings.port), ("192.0.2.1", 23));
 }

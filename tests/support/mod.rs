@@ -3,8 +3,8 @@
 #![allow(dead_code, unused_imports)]
 
 mod accounts;
-mod fleet;
 pub mod client;
+mod fleet;
 mod proxy;
 mod sandbox;
 mod shells;
