@@ -109,3 +109,17 @@ fn probes_leave_nothing_behind() {
     wait_until("the temporary folder is gone", || sandbox.sh("ls tmp").is_empty());
     assert!(!sandbox.exists("host-state"));
 }
+
+#[test]
+fn output_that_is_being_shown_as_the_command_ends_is_not_doubled() {
+    let mut sandbox = Sandbox::new();
+    // The command ends while its progress is being sent, because it waits for the `tail` that sends it.
+    let slow_tail = "#!/bin/sh\ntouch showing\nsleep 1\nPATH=${PATH#*:} exec tail \"$@\"\n";
+    sandbox.write_executable("bin/tail", slow_tail);
+    let path = format!("{}:{}", sandbox.path("bin").display(), std::env::var("PATH").unwrap());
+    sandbox.env("PATH", path);
+    let recipe = "step a {\nlet r = run `echo once; until test -e showing; do sleep 0.02; done`\nrollback none
+      file \"$ROOT/result\", content: r.stdout\n}";
+    sandbox.run(recipe, &[]).ok();
+    assert_eq!(sandbox.read("result"), "once\n");
+}

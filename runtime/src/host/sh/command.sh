@@ -62,8 +62,8 @@ k_spawn() {
 k_watch() {
     k_sleeper='' k_ticks=0 k_shown_out=0 k_shown_err=0
     trap '' HUP PIPE
-    trap '[ -z "$k_sleeper" ] || { kill -s KILL "$k_sleeper"; wait; }; exit 0' TERM
     while :; do
+        trap '[ -z "$k_sleeper" ] || { kill -s KILL "$k_sleeper"; wait; }; exit 0' TERM
         sleep 0.25 3>&- &
         k_sleeper=$!
         wait "$k_sleeper" || sleep 1
@@ -82,6 +82,8 @@ k_watch() {
         # Little is sent, so that a stalled link has not filled up, and stopped this loop, before it is given up.
         k_ticks=$((k_ticks + 1))
         if [ -z "$k_live" ] || [ $((k_ticks % 4)) != 1 ]; then continue; fi
+        # Bytes sent without their closing tag would become part of the command's result. The next turn sees the end.
+        trap '' TERM
         k_show out "$k_shown_out"
         k_shown_out=$k_size
         k_show err "$k_shown_err"
