@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from cache import cached, run, write
-from programs import DEBIAN
+from programs import DEBIAN, RARE_COLLECTION
 from repository import signing_key
 from rootfs import SUITE, rootfs
 
@@ -16,7 +16,7 @@ KERNEL_OPTIONS = (
     "systemd.service_watchdogs=0 systemd.default_timeout_start_sec=3600 systemd.default_device_timeout_sec=3600 "
     # What follows only saves emulated cycles.
     "mitigations=off nokaslr norandmaps audit=0 apparmor=0 init_on_alloc=0 tsc=reliable no_timer_check nowatchdog cryptomgr.notests "
-    "highres=off"
+    f"highres=off systemd.setenv={RARE_COLLECTION}"
 )
 MASKED = (
     "apt-daily.timer apt-daily-upgrade.timer dpkg-db-backup.timer e2scrub_all.timer e2scrub_reap.service fstrim.timer "
@@ -39,6 +39,7 @@ FILES = {
         "w /sys/kernel/debug/sched/base_slice_ns - - - - 20000000\n"
         "w /sys/kernel/debug/sched/features - - - - NO_WAKEUP_PREEMPTION\n"
     ),
+    "etc/environment": f"{RARE_COLLECTION}\n",
     "etc/hostname": "localhost\n",
     "etc/hosts": "127.0.0.1 localhost\n",
     "etc/machine-id": "",

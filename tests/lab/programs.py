@@ -13,6 +13,8 @@ from cache import cached, run, say, write
 
 DEBIAN = "http://deb.debian.org/debian"
 KUBERNETES_VERSIONS = ("1.33.4", "1.34.3")
+# Go programs in a guest trade memory for emulated cycles.
+RARE_COLLECTION = "GOGC=500"
 CONTAINERD_SUITES = {"1.6": "bookworm", "1.7": "trixie", "2.1": "forky"}
 HOST_PACKAGES = {
     "apt-ftparchive": "apt-utils",

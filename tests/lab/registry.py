@@ -8,7 +8,7 @@ import tarfile
 from pathlib import Path
 
 from cache import cached, run, write
-from programs import KUBERNETES_VERSIONS, conda, kubernetes
+from programs import KUBERNETES_VERSIONS, RARE_COLLECTION, conda, kubernetes
 from rootfs import rootfs
 
 ETCD_TAG = "3.5.16-0"
@@ -54,7 +54,7 @@ class Storage:
         settings = {
             "architecture": "amd64",
             "os": "linux",
-            "config": {"Entrypoint": entrypoint, "Env": ["PATH=/usr/local/bin:/usr/sbin:/bin"]},
+            "config": {"Entrypoint": entrypoint, "Env": ["PATH=/usr/local/bin:/usr/sbin:/bin", RARE_COLLECTION]},
             "rootfs": {"type": "layers", "diff_ids": [layer["digest"] for layer in layers]},
         }
         config = self.blob("config.v1+json", json.dumps(settings).encode())
