@@ -46,6 +46,20 @@ pub struct Statement {
     pub kind: Kind,
 }
 
+/// The statements in the order written, those inside `if` and `for` too.
+pub fn every_line(statements: &[Statement]) -> Vec<&Statement> {
+    let mut lines = Vec::new();
+    for statement in statements {
+        lines.push(statement);
+        match &statement.kind {
+            Kind::If { then, otherwise, .. } => lines.extend(every_line(then).into_iter().chain(every_line(otherwise))),
+            Kind::For { body, .. } => lines.extend(every_line(body)),
+            _ => {}
+        }
+    }
+    lines
+}
+
 #[derive(Clone, Debug)]
 pub enum Kind {
     Via(Expr),

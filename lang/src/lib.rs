@@ -24,7 +24,7 @@ mod value;
 mod vocabulary;
 mod world;
 
-pub use body::{ActionCall, Body, Check, Frame, Kind, Locals, Retry, Statement, Tested, Uses, WatchCheck};
+pub use body::{ActionCall, Body, Check, Frame, Kind, Locals, Retry, Statement, Tested, Uses, WatchCheck, every_line};
 pub use diagnostic::{Diagnostic, Diagnostics, Severity};
 pub use eval::code::Expr;
 pub use eval::env::Env;

@@ -33,6 +33,7 @@ pub mod render;
 mod resume;
 mod run;
 mod secret;
+mod sync;
 pub mod transport;
 
 pub use async_trait::async_trait;

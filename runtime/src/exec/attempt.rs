@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use kflow_lang::{CommandResult, Kind, Value};
+use kflow_lang::{CommandResult, Kind, Value, every_line};
 use tokio::time::{Instant, sleep};
 
 use super::context::paused;
@@ -271,8 +271,7 @@ impl Walk {
             let Ok(tested) = tested else { continue };
             done |= tested.holds;
             // A guard speaks of the whole step, so "not done" clears a command only if it is the step's only one.
-            let in_loop =
-                statements::flatten(&body.statements).iter().any(|line| matches!(line.kind, Kind::For { .. }));
+            let in_loop = every_line(&body.statements).iter().any(|line| matches!(line.kind, Kind::For { .. }));
             may_repeat |=
                 !in_loop && statements::actions(&body.statements).filter(|call| call.verb == "run").count() == 1;
         }
@@ -296,7 +295,7 @@ impl Walk {
     /// If a run that changed this step's files ended before the restart, `changed` is true from the start.
     pub async fn notice_owed(&mut self) -> Result<(), Failure> {
         let target = self.eval.target.clone();
-        if self.pass == Pass::Undo || self.owed.contains_key(&target) || !self.reads_changed() {
+        if self.pass == Pass::Undo || self.owed.contains_key(&target) || !self.reads_changed {
             return Ok(());
         }
         let key = format!("owed@{target}");
@@ -311,11 +310,6 @@ impl Walk {
         self.eval.frame.changed |= owed;
         self.owed.insert(target, owed);
         Ok(())
-    }
-
-    fn reads_changed(&self) -> bool {
-        let all = statements::flatten(&self.body.statements);
-        all.into_iter().flat_map(statements::expressions).any(|expr| self.eval.uses(expr).changed)
     }
 
     /// Removes the markers that this run set and, going forward, those that it found and has now honoured.

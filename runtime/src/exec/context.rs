@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 use kflow_lang::Plan;
@@ -25,6 +25,7 @@ use crate::operator::Operator;
 use crate::outcome::{Problem, Rehearsed};
 use crate::run::RollbackMode;
 use crate::secret::Secrets;
+use crate::sync::locked;
 
 /// What a sitting is for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -198,11 +199,6 @@ impl Context {
         self.emit(Event::Waiting { id: id.into(), what: what() });
         work.await
     }
-}
-
-/// A panic elsewhere already ends the run, so a poisoned lock holds nothing that needs protecting.
-pub(super) fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 pub(super) fn paused(why: impl Into<String>) -> Failure {

@@ -9,8 +9,8 @@ use kflow_lang::{Plan, Probe};
 use petgraph::Direction;
 use petgraph::graph::NodeIndex;
 
-use super::context::locked;
 use crate::failure::{Failure, FailureKind};
+use crate::sync::locked;
 
 #[derive(Default)]
 pub(super) struct Forecast {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
 use indexmap::IndexMap;
-use kflow_lang::{Expr, Kind, Statement, Value};
+use kflow_lang::{Expr, Kind, Statement, Value, every_line};
 
 use super::context::paused;
 use super::forecast::{Footprint, depends_on};
@@ -301,7 +301,7 @@ impl Walk {
             _ => return Err(self.eval.at(statement.span, failure).into()),
         };
         // What the line may assign is no longer known.
-        for line in statements::flatten(std::slice::from_ref(statement)) {
+        for line in every_line(std::slice::from_ref(statement)) {
             if let Kind::Let { name, .. } = &line.kind {
                 self.eval.frame.locals.retain(|bound, _| bound != name);
             }

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, Weak};
 
 use tokio::sync::{OwnedMutexGuard, OwnedSemaphorePermit};
 
-use super::context::locked;
+use crate::sync::locked;
 
 #[derive(Default)]
 pub(super) struct Locks(Mutex<HashMap<String, Weak<tokio::sync::Mutex<()>>>>);

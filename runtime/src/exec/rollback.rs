@@ -9,13 +9,14 @@ use petgraph::graph::NodeIndex;
 use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 
-use super::context::{Context, Purpose, locked, paused};
+use super::context::{Context, Purpose, paused};
 use super::schedule::{Visit, add_ancestors, enclosing, traverse};
 use super::step::{Pass, Walk, step_at};
 use crate::event::{Event, UndoReport};
 use crate::failure::Failure;
 use crate::journal::record::{Extent, Record, Undo, Unwinding};
 use crate::journal::state::State;
+use crate::sync::locked;
 
 /// Changes that share a path or a unit are undone in the reverse of the journal's order, whatever steps made them.
 #[derive(Default)]

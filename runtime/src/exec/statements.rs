@@ -1,23 +1,9 @@
 //! Questions about a step's text that are asked before it runs.
 
-use kflow_lang::{ActionCall, Expr, Kind, Statement};
-
-/// Every statement, those inside `if` and `for` too.
-pub(super) fn flatten(statements: &[Statement]) -> Vec<&Statement> {
-    let mut all = Vec::new();
-    for statement in statements {
-        all.push(statement);
-        match &statement.kind {
-            Kind::If { then, otherwise, .. } => all.extend(flatten(then).into_iter().chain(flatten(otherwise))),
-            Kind::For { body, .. } => all.extend(flatten(body)),
-            _ => {}
-        }
-    }
-    all
-}
+use kflow_lang::{ActionCall, Expr, Kind, Statement, every_line};
 
 pub(super) fn actions(statements: &[Statement]) -> impl Iterator<Item = &ActionCall> {
-    flatten(statements).into_iter().filter_map(|statement| match &statement.kind {
+    every_line(statements).into_iter().filter_map(|statement| match &statement.kind {
         Kind::Action(call) => Some(call),
         _ => None,
     })
@@ -51,7 +37,7 @@ pub(super) fn next_blocks(statements: &[Statement]) -> Vec<usize> {
 /// In a step that writes each rollback block after its command, the commands that have one.
 pub(super) fn commands_with_own_block(statements: &[Statement]) -> Vec<&Statement> {
     let is_block = |line: &Statement| matches!(line.kind, Kind::Rollback(_));
-    let mut lines = flatten(statements);
+    let mut lines = every_line(statements);
     lines.retain(|line| is_block(line) || matches!(&line.kind, Kind::Action(call) if call.verb == "run"));
     if lines.first().is_some_and(|line| is_block(line)) {
         return Vec::new();

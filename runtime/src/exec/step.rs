@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use kflow_lang::{Body, Plan, Span, Statement, Step, Value, Work};
+use kflow_lang::{Body, Plan, Span, Statement, Step, Value, Work, every_line};
 use petgraph::graph::NodeIndex;
 use regex::Regex;
 
@@ -82,6 +82,7 @@ pub(super) struct Walk {
     pub already_done: Option<String>,
     /// A `repeat: true` command ran again, so what was derived from it is stale.
     pub repeated: bool,
+    pub reads_changed: bool,
     /// Whether each host that was asked has this step's pending-restart marker.
     pub owed: HashMap<String, bool>,
     /// Under `deadman`: the rollback blocks that follow the current action.
@@ -112,7 +113,7 @@ pub(super) fn is_key_of(key: &str, text: &str) -> bool {
 }
 
 fn marks_secrets(eval: &Evaluator, lines: &[Statement]) -> bool {
-    statements::flatten(lines).into_iter().flat_map(statements::expressions).any(|expr| eval.uses(expr).secrets)
+    every_line(lines).into_iter().flat_map(statements::expressions).any(|expr| eval.uses(expr).secrets)
 }
 
 fn has_secret_command(lines: &[Statement]) -> bool {
@@ -125,6 +126,8 @@ impl Walk {
         let eval = Evaluator::new(context, plan, &plan.graph()[node].id, &step.env, &step.host);
         let mut blocks = [&step.body.statements].into_iter().chain(&step.body.rollbacks);
         let secretive = blocks.any(|block| marks_secrets(&eval, block) || has_secret_command(block));
+        let mut expressions = every_line(&step.body.statements).into_iter().flat_map(statements::expressions);
+        let reads_changed = expressions.any(|expr| eval.uses(expr).changed);
         let batch =
             enclosing(plan, plan.graph()[node].section).find(|&section| plan.sections()[section].batch.is_some());
         Box::new(Self {
@@ -144,6 +147,7 @@ impl Walk {
             unwritten: Vec::new(),
             already_done: None,
             repeated: false,
+            reads_changed,
             owed: HashMap::new(),
             blocks_ahead: Vec::new(),
             link_is_stale: false,

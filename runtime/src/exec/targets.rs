@@ -7,11 +7,12 @@ use std::time::Duration;
 use futures_util::{StreamExt, stream};
 use kflow_lang::{Args, Frame, Kind, Locals, Plan, Value, Work};
 
-use super::context::{Context, Purpose, locked, paused};
+use super::context::{Context, Purpose, paused};
 use super::evaluate::{Bridge, failure_of};
 use crate::failure::{Failure, FailureKind};
 use crate::host::{Prefetch, Session};
 use crate::journal::record::Record;
+use crate::sync::locked;
 use crate::transport::{Identity, Jump, Target};
 
 const MOST_JUMPS: usize = 8;

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use kflow_lang::{Check, Kind, Locals, Value};
+use kflow_lang::{Check, Kind, Locals, Value, every_line};
 
 use super::attempt::Ticket;
 use super::rollback::Lanes;
@@ -224,8 +224,7 @@ impl Walk {
 
     /// Commands whose work stays because nothing says how to undo it.
     fn commands_without_undo(&self, node: &NodeState) -> Vec<String> {
-        let needs_none =
-            statements::flatten(&self.body.statements).iter().any(|line| matches!(line.kind, Kind::RollbackNone));
+        let needs_none = every_line(&self.body.statements).iter().any(|line| matches!(line.kind, Kind::RollbackNone));
         if needs_none || node.reverted || node.barrier().is_some() {
             return Vec::new();
         }

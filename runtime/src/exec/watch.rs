@@ -11,13 +11,14 @@ use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep_until, timeout};
 use tokio_util::sync::CancellationToken;
 
-use super::context::{Context, locked};
+use super::context::Context;
 use super::evaluate::Evaluator;
 use super::schedule::enclosing;
 use crate::event::Event;
 use crate::failure::{Failure, FailureKind};
 use crate::journal::record::Record;
 use crate::outcome::WatchReport;
+use crate::sync::locked;
 
 const DEFAULT_EVERY: Duration = Duration::from_secs(1);
 /// A sample that takes longer than this, and longer than `every:`, has failed.

@@ -4,7 +4,7 @@ use std::fs::{self, File, OpenOptions, TryLockError};
 use std::io::{self, BufRead, BufReader, Write};
 use std::os::unix::fs::{DirBuilderExt, FileExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -13,6 +13,7 @@ use super::record::{FORMAT, Header, Record, RunState};
 use super::state::State;
 use crate::error::Error;
 use crate::secret::Deposit;
+use crate::sync::locked;
 
 const JOURNAL: &str = "journal.jsonl";
 const VAULT: &str = "secrets.jsonl";
@@ -158,7 +159,7 @@ impl RunFiles {
         let unsynced = made.filter(|parent| parent != &Path::new("")).map(Path::to_owned).collect();
         fs::DirBuilder::new().recursive(true).mode(0o700).create(&folder).map_err(Error::io(&folder))?;
         let files = Self::lock(folder)?;
-        *files.unsynced.lock().unwrap_or_else(PoisonError::into_inner) = unsynced;
+        *locked(&files.unsynced) = unsynced;
         Ok(files)
     }
 
@@ -209,7 +210,7 @@ impl RunFiles {
 
     pub(crate) fn append(&self, deposits: &[Deposit], line: &str) -> io::Result<()> {
         if !deposits.is_empty() {
-            let mut vault = self.vault.lock().unwrap_or_else(PoisonError::into_inner);
+            let mut vault = locked(&self.vault);
             let path = self.folder.join(VAULT);
             let file = match &mut *vault {
                 Some(file) => file,
@@ -222,7 +223,7 @@ impl RunFiles {
     }
 
     pub(super) fn sync(&self) -> io::Result<()> {
-        let others = std::mem::take(&mut *self.unsynced.lock().unwrap_or_else(PoisonError::into_inner));
+        let others = std::mem::take(&mut *locked(&self.unsynced));
         others.iter().try_for_each(|path| File::open(path)?.sync_all())?;
         self.journal.sync_data()
     }
@@ -233,7 +234,7 @@ impl RunFiles {
     }
 
     fn sync_next(&self, file: PathBuf) {
-        let mut unsynced = self.unsynced.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut unsynced = locked(&self.unsynced);
         for path in [file, self.folder.clone()] {
             if !unsynced.contains(&path) {
                 unsynced.push(path);

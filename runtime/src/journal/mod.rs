@@ -7,7 +7,7 @@ pub(crate) mod state;
 pub(crate) mod store;
 
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 pub(crate) use file::{Contents, RunFiles};
 use record::Record;
@@ -15,6 +15,7 @@ use state::State;
 
 use crate::failure::{Failure, FailureKind};
 use crate::secret::Secrets;
+use crate::sync::locked;
 
 pub(crate) fn random_hex<const BYTES: usize>() -> String {
     let mut bytes = [0; BYTES];
@@ -47,7 +48,7 @@ impl Journal {
     }
 
     pub fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+        locked(&self.state)
     }
 
     /// After this a killed kflow still knows the record. Only after [`Self::commit`] does a power cut spare it.
@@ -84,7 +85,7 @@ impl Journal {
     }
 
     pub fn check(&self) -> Result<(), Failure> {
-        match &*self.broken.lock().unwrap_or_else(PoisonError::into_inner) {
+        match &*locked(&self.broken) {
             Some(why) => Err(Failure::of(FailureKind::Paused, why).with_hint("no change is made without its record")),
             None => Ok(()),
         }
@@ -99,6 +100,6 @@ impl Journal {
     }
 
     fn break_off(&self, why: String) {
-        self.broken.lock().unwrap_or_else(PoisonError::into_inner).get_or_insert(why);
+        locked(&self.broken).get_or_insert(why);
     }
 }

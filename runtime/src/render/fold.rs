@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 
 use indexmap::IndexSet;
-use kflow_lang::{Body, Kind, Plan, Statement, Work};
+use kflow_lang::{Body, Kind, Plan, Work, every_line};
 use petgraph::Direction::Incoming;
 use petgraph::graph::NodeIndex;
 
@@ -69,20 +69,6 @@ impl Badge {
         ];
         badges.into_iter().filter_map(|(badge, present)| present.then_some(badge)).collect()
     }
-}
-
-/// A step's lines, those inside `if` and `for` included.
-pub(super) fn every_line(statements: &[Statement]) -> Vec<&Statement> {
-    let mut lines = Vec::new();
-    for statement in statements {
-        lines.push(statement);
-        match &statement.kind {
-            Kind::If { then, otherwise, .. } => lines.extend(every_line(then).into_iter().chain(every_line(otherwise))),
-            Kind::For { body, .. } => lines.extend(every_line(body)),
-            _ => {}
-        }
-    }
-    lines
 }
 
 impl Item {

@@ -2,11 +2,11 @@
 
 use std::collections::HashSet;
 
-use kflow_lang::{Kind, Span};
+use kflow_lang::{Kind, Span, every_line};
 use petgraph::graph::NodeIndex;
 use serde_json::{Value, json};
 
-use super::fold::{Item, every_line};
+use super::fold::Item;
 use super::markup::escaped;
 use super::terminal::{Palette, printable};
 use super::{Diagram, Mark, layout};

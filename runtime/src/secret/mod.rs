@@ -8,7 +8,7 @@ mod forms;
 mod seal;
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use aho_corasick::{AhoCorasick, MatchKind};
 
@@ -17,6 +17,7 @@ pub(crate) use seal::{Sealed, fits};
 
 use crate::event::{Event, Finding, StepReport, UndoReport};
 use crate::failure::Failure;
+use crate::sync::locked;
 
 pub(crate) const REDACTED: &str = "[secret]";
 
@@ -155,7 +156,7 @@ impl Secrets {
     }
 
     fn known(&self) -> MutexGuard<'_, Known> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        locked(&self.0)
     }
 }
 
