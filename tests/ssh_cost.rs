@@ -99,3 +99,21 @@ fn more_hosts_than_descriptors_complete() {
     let ran = Running::start(&mut limited).wait().ok();
     assert_eq!(ran.statuses().len(), 80);
 }
+
+#[test]
+fn a_fleet_that_nearly_fits_the_descriptors_logs_in_about_once_per_host() {
+    let sshd = Sshd::start();
+    let sandbox = Sandbox::with_sshd(&sshd);
+    sandbox.recipe(&format!(
+        r#"
+        for n in 0..48 {{ host "node{{{{ n }}}}", address: "127.0.1.{{{{ n % 15 + 1 }}}}" }}
+        step make on all {{ dir "{}/{{{{ host.name }}}}" }}
+        "#,
+        sandbox.path("").display()
+    ));
+    // This leaves 44 descriptors for connections.
+    let command = "ulimit -n 172 && exec \"$0\" run recipe.kf --json --jobs 4";
+    let ran = Running::start(sandbox.program("sh").args(["-c", command, env!("CARGO_BIN_EXE_kflow")])).wait().ok();
+    assert_eq!(ran.statuses().iter().filter(|(_, status)| status == "changed").count(), 48);
+    assert_at_most("logins", cost(&ran, "connections"), 60);
+}

@@ -104,7 +104,9 @@ async fn on_claimed_hosts<T, F>(
 where
     F: Future<Output = Result<T, Failure>>,
 {
-    let hosts: Vec<_> = context.journal.state().claimed.keys().cloned().collect();
+    let mut hosts: Vec<_> = context.journal.state().claimed.keys().cloned().collect();
+    // Otherwise each new login in a large fleet would close a connection that is about to be needed.
+    hosts.sort_by_cached_key(|host| !context.hosts.is_connected(host));
     let ask = &ask;
     let asks = hosts.into_iter().map(|host| async move {
         let asked = async { ask(context.connect(&host, &host).await?).await };

@@ -8,13 +8,13 @@ use kflow_lang::CommandResult;
 use tokio::io::AsyncRead;
 
 use super::entry::{Entry, Status};
-use super::locked;
 use super::probe::KILL_PATIENCE;
 use super::render::{LARGEST_INLINE, Wrapping};
 use super::session::Session;
 use super::wire::{Call, Ending, Frame, Reply, last_line, printed};
 use crate::action::op::{Content, Edit, Op, PathOp, Work};
 use crate::failure::{Failure, FailureKind};
+use crate::sync::locked;
 
 /// One try at one operation. The host keeps a record under its id, by which it can be settled later.
 pub struct Attempt<'a> {

@@ -3,13 +3,13 @@
 use std::time::Duration;
 
 use super::apply::streams;
-use super::locked;
 use super::program::{CHANGING, READING};
 use super::render::Wrapping;
 use super::session::Session;
 use super::wire::Call;
 use crate::action::Op;
 use crate::failure::{Failure, FailureKind};
+use crate::sync::locked;
 
 /// One undo that hangs must not keep the host out of reach for ever.
 const UNDO_TIMEOUT: Duration = Duration::from_secs(15 * 60);

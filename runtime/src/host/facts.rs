@@ -2,12 +2,12 @@
 
 use kflow_lang::Value;
 
-use super::locked;
 use super::probe::ProbeOptions;
 use super::program::without_comments;
 use super::session::Session;
 use crate::action::Script;
 use crate::failure::Failure;
+use crate::sync::locked;
 
 impl Session {
     /// The facts are kept until the host changes.

@@ -6,10 +6,10 @@ use std::time::{Duration, Instant};
 
 use tokio::sync::{OwnedSemaphorePermit, SemaphorePermit};
 
-use super::locked;
 use super::session::Session;
 use super::shell::{Shell, StartError};
 use crate::failure::{Failure, FailureKind};
+use crate::sync::locked;
 use crate::transport::{Connection, LinkError, Local, Transport};
 
 /// The pauses before connecting again to a host that has answered before, or that let us in and then hung up.
@@ -131,11 +131,12 @@ impl Session {
     }
 
     async fn connect(&self) -> Result<Arc<Link>, LinkError> {
-        let room = self.shared.make_room(&self.this).await;
+        let mut room = self.shared.make_room(&self.this).await;
         let connection = match self.target.local {
             true => Local::default().connect(&self.target).await?,
             false => self.shared.transport.connect(&self.target).await?,
         };
+        drop(room.split(room.num_permits().saturating_sub(connection.descriptors().max(1))));
         self.shared.connections.fetch_add(1, Ordering::Relaxed);
         let link = Arc::new(Link { connection, idle: Mutex::default(), full: AtomicBool::default(), _room: room });
         locked(&self.links).open.push(link.clone());

@@ -4,12 +4,12 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use super::entry::{Access, Entry, Kind, Status, link_destination};
-use super::locked;
 use super::overlay::Verdict;
 use super::session::{Greeting, PATIENCE, Session};
 use super::view::Prefetch;
 use super::wire::{Call, Reply};
 use crate::failure::{Failure, FailureKind};
+use crate::sync::locked;
 
 /// The most that `read()`, `line` and `edit` take from one file.
 const LARGEST_READ: u64 = 32 << 20;

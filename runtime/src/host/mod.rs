@@ -20,8 +20,6 @@ mod tests;
 mod view;
 mod wire;
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
-
 pub use apply::Attempt;
 pub use deadman::Deadman;
 pub(crate) use entry::{Access, Account, Entry, Kind, Status, sha256};
@@ -32,8 +30,3 @@ pub use records::Settled;
 pub use session::Session;
 pub(crate) use shell::random_name;
 pub use view::Prefetch;
-
-/// No lock of this module is held over work that can leave its data half changed.
-fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}

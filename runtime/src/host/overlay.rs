@@ -3,9 +3,9 @@
 use std::collections::HashMap;
 
 use super::entry::{Access, Account, Entry, Kind, Status, folders_above, link_destination};
-use super::locked;
 use super::session::Session;
 use crate::action::op::{Op, PathOp, Work};
+use crate::sync::locked;
 
 #[derive(Default)]
 pub(super) struct Overlay {

@@ -9,10 +9,10 @@ use futures_util::future::join_all;
 use rustix::process::{Resource, getrlimit};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
-use super::locked;
 use super::session::Session;
 use super::view::Writes;
-use crate::transport::{Target, Transport};
+use crate::sync::locked;
+use crate::transport::{MOST_DESCRIPTORS, Target, Transport};
 
 /// What a run has cost on the wire.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -37,6 +37,7 @@ pub(super) struct Shared {
     pub writes: Mutex<Writes>,
     /// The attempts of this sitting. The record of any other must be older than this sitting.
     pub attempts: Mutex<HashSet<String>>,
+    /// One permit for each file descriptor that connections may hold.
     room: Arc<Semaphore>,
     connected: Mutex<Vec<Weak<Session>>>,
 }
@@ -44,9 +45,9 @@ pub(super) struct Shared {
 impl Hosts {
     /// `epoch` rises with each resume or rollback of the run, and fences the sittings before it.
     pub fn new(transport: Arc<dyn Transport>, recipe: &str, run: &str, epoch: u64) -> Hosts {
-        // A connection through a ProxyCommand takes three descriptors, and the rest of the program needs some too.
+        // The rest of the program needs some too.
         let descriptors = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
-        let links = (descriptors.saturating_sub(128) / 3).clamp(8, 1024);
+        let room = descriptors.saturating_sub(128).clamp(32, 4096);
         let shared = Shared {
             transport,
             recipe: recipe.into(),
@@ -56,7 +57,7 @@ impl Hosts {
             round_trips: AtomicU64::default(),
             writes: Mutex::default(),
             attempts: Mutex::default(),
-            room: Arc::new(Semaphore::new(links as usize)),
+            room: Arc::new(Semaphore::new(room as usize)),
             connected: Mutex::default(),
         };
         Hosts { shared: Arc::new(shared), sessions: Mutex::default() }
@@ -79,6 +80,10 @@ impl Hosts {
         let session = self.fresh(target);
         locked(&self.sessions).insert(target.name.clone(), session.clone());
         session
+    }
+
+    pub fn is_connected(&self, host: &str) -> bool {
+        locked(&self.sessions).get(host).is_some_and(|session| session.is_connected())
     }
 
     /// Drops what every session has cached.
@@ -106,10 +111,10 @@ impl Hosts {
 }
 
 impl Shared {
-    /// Waits for room for one more connection, closing those that have been idle longest.
+    /// Waits for room for one more connection of any kind, closing those that have been idle longest.
     pub async fn make_room(&self, session: &Weak<Session>) -> OwnedSemaphorePermit {
         let permit = loop {
-            if let Ok(permit) = self.room.clone().try_acquire_owned() {
+            if let Ok(permit) = self.room.clone().try_acquire_many_owned(MOST_DESCRIPTORS as u32) {
                 break permit;
             }
             let connected: Vec<_> = locked(&self.connected).iter().filter_map(Weak::upgrade).collect();

@@ -5,7 +5,6 @@ use std::time::Duration;
 use kflow_lang::{CommandResult, Probe, Value};
 
 use super::entry::Entry;
-use super::locked;
 use super::look::Search;
 use super::overlay::Verdict;
 use super::render::script_text;
@@ -13,6 +12,7 @@ use super::session::Session;
 use super::wire::{Call, printed};
 use crate::action::Script;
 use crate::failure::{Failure, FailureKind};
+use crate::sync::locked;
 
 /// How long after a deadline the host may take to end a command's processes and say so.
 pub(super) const KILL_PATIENCE: Duration = Duration::from_secs(45);

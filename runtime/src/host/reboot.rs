@@ -5,11 +5,11 @@ use std::time::{Duration, Instant};
 use kflow_lang::CommandResult;
 
 use super::apply::Attempt;
-use super::locked;
 use super::probe::ProbeOptions;
 use super::session::Session;
 use crate::action::{Op, Script};
 use crate::failure::{Failure, FailureKind};
+use crate::sync::locked;
 
 /// The shutdown may end this command before it exits, which is no failure.
 pub(super) const COMMAND: &str =

@@ -4,12 +4,12 @@ use std::time::{Duration, Instant};
 
 use kflow_lang::CommandResult;
 
-use super::locked;
 use super::program::STATE_FORMAT;
 use super::session::{Session, key};
 use super::wire::{Call, Reply};
 use crate::action::op::{Op, Work};
 use crate::failure::{Failure, FailureKind};
+use crate::sync::locked;
 
 /// What the host knows of an attempt.
 #[derive(Clone, Debug, PartialEq)]

@@ -9,13 +9,13 @@ use tokio::sync::Semaphore;
 
 use super::entry::{Account, sha256};
 use super::link::Links;
-use super::locked;
 use super::overlay::Overlay;
 use super::pool::Shared;
 use super::program::STATE_FORMAT;
 use super::view::View;
 use super::wire::{Call, Reply, last_line};
 use crate::failure::{Failure, FailureKind};
+use crate::sync::locked;
 use crate::transport::{Identity, Target};
 
 /// Requests at once on one host. sshd allows ten sessions by default, and watches need some.

@@ -71,6 +71,9 @@ pub struct Channel {
     pub stderr: Box<dyn AsyncRead + Send + Unpin>,
 }
 
+/// What a connection through a child process takes: three pipes, and a handle on the process.
+pub(crate) const MOST_DESCRIPTORS: usize = 4;
+
 #[async_trait]
 pub trait Transport: Send + Sync {
     /// Makes a new, authenticated connection. Pooling happens above.
@@ -83,6 +86,11 @@ pub trait Connection: Send + Sync {
     async fn open(&self, command: &str, terminal: bool) -> Result<Channel, LinkError>;
 
     fn identity(&self) -> Identity;
+
+    /// How many file descriptors it holds, from 1 to 4. The fewer, the more hosts stay connected.
+    fn descriptors(&self) -> usize {
+        MOST_DESCRIPTORS
+    }
 
     /// Ends the connection politely.
     async fn close(&self);

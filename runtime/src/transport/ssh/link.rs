@@ -13,7 +13,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::dial::ProxyProcess;
 use super::handshake::Observer;
-use crate::transport::{Channel, Connection, Identity, LinkError};
+use crate::transport::{Channel, Connection, Identity, LinkError, MOST_DESCRIPTORS};
 
 const PACKET: usize = 32 * 1024;
 /// Each stream's buffer grows to this only if it has to.
@@ -41,8 +41,8 @@ pub(super) struct Link {
 /// What a link runs over. It must outlive every channel.
 #[derive(Default)]
 pub(super) struct Carrier {
-    pub _jump: Option<Arc<Link>>,
-    pub _proxy: Option<ProxyProcess>,
+    pub jump: Option<Arc<Link>>,
+    pub proxy: Option<ProxyProcess>,
 }
 
 #[async_trait]
@@ -79,6 +79,15 @@ impl Connection for Link {
 
     fn identity(&self) -> Identity {
         self.identity.clone()
+    }
+
+    fn descriptors(&self) -> usize {
+        match (&self.carrier.jump, &self.carrier.proxy) {
+            // It may be the jump host's only user.
+            (Some(jump), _) => jump.descriptors(),
+            (None, Some(_)) => MOST_DESCRIPTORS,
+            (None, None) => 1,
+        }
     }
 
     async fn close(&self) {

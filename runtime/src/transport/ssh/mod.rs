@@ -211,7 +211,7 @@ impl Ssh {
             user: settings.user.clone(),
             host_key,
         };
-        let carrier = Arc::new(Carrier { _jump: jump, _proxy: proxy });
+        let carrier = Arc::new(Carrier { jump, proxy });
         Ok(Link { handle, identity, env: settings.env.clone(), closed: Default::default(), carrier })
     }
 }
