@@ -3,10 +3,12 @@
 import json
 import subprocess
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
+import hold
 import kubeasz
 import witness
 from nodes import PROJECT, Lab, Node, wait_for
@@ -25,9 +27,10 @@ def say(text: str) -> None:
 
 
 def expect(holds: object, what: str, otherwise: object = "") -> None:
-    if not holds:
-        raise SystemExit(f"FAILED: {what}\n{otherwise}")
-    say(f"passed: {what}")
+    if holds:
+        say(f"passed: {what}")
+    else:
+        hold.hold(f"{what}\n{otherwise}")
 
 
 def expect_same(before: Any, after: Any, what: str) -> None:
@@ -51,9 +54,10 @@ class Ran:
 class Trial:
     def __init__(self, name: str, **shape: Any) -> None:
         self.lab = Lab(name)
+        hold.folder = self.lab.folder
         self.layout = kubeasz.build(self.lab, **shape)
         self.nodes = self.lab.nodes()
-        self.sittings, self.run_id = 0, ""
+        self.sittings, self.run_id, self.recipe = 0, "", RECIPE
         self.writer: witness.Writer | None = None
         self.census = witness.Census(self.nodes)
         say(f"the cluster is up in {self.lab.folder}")
@@ -135,6 +139,14 @@ class Trial:
         """Runs kflow to its end, or sends it SIGKILL as soon as `kill_when` holds."""
         if words[0] == "resume":
             words = ("resume", self.run_id, *words[1:])
+        while (ran := self.sitting(words, kill_when)).code != (-9 if kill_when else exits):
+            hold.hold(f"kflow {words[0]} ended with {ran.code} in sitting {self.sittings}\n{ran.text[-3000:]}")
+            words = hold.again(words, self.run_id, self.recipe)
+        return ran
+
+    def sitting(self, words: Sequence[object], kill_when: Callable[[], object] | None) -> Ran:
+        if words[0] == "run":
+            self.recipe = Path(str(words[1]))
         self.sittings += 1
         log = self.lab.folder / f"kflow-{self.sittings}.log"
         with open(log, "w") as output:
@@ -150,8 +162,11 @@ class Trial:
         ran = Ran(process.wait(), log.read_text())
         for event in ran.events("run_started"):
             self.run_id = event["run"]
-        if ran.code != (-9 if kill_when else exits):
-            raise SystemExit(f"FAILED: kflow {words[0]} ended with {ran.code}; see {log}\n{ran.text[-3000:]}")
+        watches = [watch for event in ran.events("run_finished") for watch in event.get("watches", [])]
+        say(f"kflow {words[0]} ended with {ran.code}")
+        for watch in watches:
+            if watch["failures"]:
+                say("  {id} on {host} lost {failures} of {samples} samples; longest gap {longest_gap_ms} ms".format(**watch))
         return ran
 
     def close(self) -> None:

@@ -27,7 +27,6 @@ class Writer(threading.Thread):
         self.lab, self.masters, self.token = lab, masters, token
         self.tls = ssl.create_default_context(cafile=ca)
         self.acknowledged: dict[str, str] = {}  # name to UID
-        self.unauthorized = 0
         self.longest_gap = 0.0
         self.done = threading.Event()
 
@@ -52,7 +51,6 @@ class Writer(threading.Thread):
                 self.acknowledged[f"{prefix}-{number}"] = json.loads(body)["metadata"]["uid"]
                 self.longest_gap, last = max(self.longest_gap, time.monotonic() - last), time.monotonic()
             else:
-                self.unauthorized += status == 401
                 links[0].close()
                 links.append(links.pop(0))
 
