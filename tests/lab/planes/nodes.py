@@ -107,7 +107,8 @@ class Lab:
         etcd_version = run(self.shared / "bin/etcd", "--version").split()[2]
         programs[f"registry.k8s.io/etcd:{etcd_version}-0"] = "etcd"
         special = {
-            "etcd": {f"/usr/local/bin/{name}": f"/lab/bin/{name}" for name in ("etcd", "etcdctl", "etcdutl")},
+            # Like Kubernetes' own images of etcd 3.5, this one has no etcdutl.
+            "etcd": {f"/usr/local/bin/{name}": f"/lab/bin/{name}" for name in ("etcd", "etcdctl")},
             "coredns": {"/coredns": "/lab/bin/coredns"},
             "pause": {"/pause": "/lab/doubles/pause"},
             "node-cache": {"/node-cache": "/lab/doubles/node-cache", "/coredns": "/lab/bin/coredns"},
