@@ -66,7 +66,7 @@ def start(record, words, env, mounts, network):
     sandbox += ["--dev-bind", "/dev", "/dev", "--bind", "/proc", "/proc", "--ro-bind", "/sys", "/sys"]
     for name in ("bin", "sbin", "lib", "lib64"):
         sandbox += ["--symlink", f"usr/{name}", f"/{name}"]
-    for name in ("/etc/hosts", "/etc/resolv.conf", "/etc/alternatives"):
+    for name in ("/etc/hosts", "/etc/resolv.conf", "/etc/protocols", "/etc/alternatives"):
         sandbox += ["--ro-bind", name, name]
     for target, source in found["files"].items():
         sandbox += ["--ro-bind", source, target]

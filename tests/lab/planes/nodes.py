@@ -229,6 +229,8 @@ class Node:
         self.link("/etc/os-release", "/usr/lib/os-release")
         shutil.copytree("/etc/alternatives", self.path("/etc/alternatives"), symlinks=True)
         self.write("/etc/ssl/openssl.cnf", Path("/etc/ssl/openssl.cnf").read_text())
+        # Without the names of protocols, a kube-proxy that restarts misreads its nftables maps and empties them.
+        self.write("/etc/protocols", "icmp 1 ICMP\ntcp 6 TCP\nudp 17 UDP\nsctp 132 SCTP\n")
         self.write("/etc/passwd", "root:*:0:0::/root:/bin/sh\nsshd:*:100:65534::/run/sshd:/bin/false\n")
         self.write("/etc/group", "root:x:0:\ntty:x:5:\nnogroup:x:65534:\n")
         self.write("/etc/hosts", f"127.0.0.1 localhost\n{self.address} {self.name}\n")
