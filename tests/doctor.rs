@@ -240,6 +240,11 @@ fn unreachable_forbidden_and_unhealthy_are_told_apart() {
         .with("readyz/etcd", failing)
         .examine(1)
         .troubles(&["fail kube-apiserver unhealthy: fails its checks of etcd;", "fail etcd unhealthy"]);
+    Cluster::kubeadm()
+        .with("readyz/etcd", failing)
+        .with("api/v1/namespaces/kube-system", "!Error from server: etcdserver: request timed out")
+        .examine(1)
+        .troubles(&["fail etcd unhealthy: the API server can't use it", "warn cluster unreachable"]);
 }
 
 #[test]
