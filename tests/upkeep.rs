@@ -91,6 +91,7 @@ fn impossible_requests_are_refused_while_planning() {
         ("remove-node", HOSTS, "name=w9", "in neither"),
         ("remove-node", HOSTS, "name=cp1", "set endpoint_type"),
         ("add-node", HOSTS, "name=w9 vmid=9009", "a clone needs address"),
+        ("add-node", "[control_planes]\ncp1\n[workers]\nw1 k8s_nodename=other\n", "name=w1", "takes its host's name"),
         ("replace-control-plane", HOSTS, "old=cp1 new=cp1", "different names"),
         ("replace-control-plane", HOSTS, "old=cp1 new=cp4 endpoint_type=pod", "endpoint_pods"),
         ("replace-control-plane", "[control_planes]\ncp1\n", "old=cp1 new=cp1 dead=true", "restore from a snapshot"),
