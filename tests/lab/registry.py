@@ -77,7 +77,8 @@ def build(folder: Path) -> None:
     system, unpacked = rootfs() / "system", rootfs() / "unpacked"
     busybox = storage.layer({"bin/busybox": system / "usr/bin/busybox"}, {f"bin/{name}": "busybox" for name in APPLETS})
     libraries = re.findall(r"/\S+", run("chroot", system, "ldd", "/usr/sbin/nft"))
-    paths = ["/usr/sbin/nft", *libraries, "/usr/lib/x86_64-linux-gnu/libpthread.so.0"]
+    # Without the names of protocols, a kube-proxy that restarts misreads its nftables maps and empties them.
+    paths = ["/usr/sbin/nft", *libraries, "/etc/protocols", "/usr/lib/x86_64-linux-gnu/libpthread.so.0"]
     nft = storage.layer({path[1:]: system / run("chroot", system, "realpath", path).strip()[1:] for path in paths})
 
     for tag in PAUSE_TAGS:
