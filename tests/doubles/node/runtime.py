@@ -95,6 +95,9 @@ def stop(container, grace):
         while running(container) and time.monotonic() < deadline:
             time.sleep(0.1)
         os.killpg(container["pid"], signal.SIGKILL)
+        # Like containerd, it returns only when the container has exited.
+        while running(container) and time.monotonic() < deadline + 60:
+            time.sleep(0.1)
 
 
 def remove(container):
