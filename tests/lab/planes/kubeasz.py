@@ -14,6 +14,8 @@ from nodes import HUB, POD_CIDR, SERVICE_CIDR, Lab, Node, run, wait_for
 SSL, BIN = "/etc/kubernetes/ssl", "/opt/kube/bin"
 # Leases and elections that last through a busy machine. They also stand for flags that the takeover has never heard of.
 PATIENT_LEADER = ["leader-elect-lease-duration=40s", "leader-elect-renew-deadline=35s", "leader-elect-retry-period=4s"]
+# Without it, open watches keep an API server that no longer listens alive for a minute.
+PROMPT_API = ["shutdown-watch-termination-grace-period=2s"]
 PATIENT_ETCD = ["heartbeat-interval=250", "election-timeout=2500"]
 
 
@@ -122,7 +124,7 @@ class Layout:
             requestheader-extra-headers-prefix=X-Remote-Extra- requestheader-group-headers=X-Remote-Group
             requestheader-username-headers=X-Remote-User proxy-client-cert-file={SSL}/aggregator-proxy.pem
             proxy-client-key-file={SSL}/aggregator-proxy-key.pem enable-aggregator-routing=true v=2""".split()
-        found |= unit("kube-apiserver", api, "Type=notify")
+        found |= unit("kube-apiserver", api + PROMPT_API, "Type=notify")
         manager = f"""
             allocate-node-cidrs=true cluster-cidr={POD_CIDR} cluster-name=kubernetes node-cidr-mask-size=24
             cluster-signing-cert-file={SSL}/ca.pem cluster-signing-key-file={SSL}/ca-key.pem root-ca-file={SSL}/ca.pem

@@ -130,7 +130,9 @@ class Trial:
         given = {
             "endpoint": "127.0.0.1:6443",
             "backup_to": str(self.lab.folder / "backup"),
-            "sample_every": "2s",
+            "sample_every": "3s",
+            # These nodes have no cgroups for kubeadm to inspect.
+            "upgrade_flags": ["--ignore-preflight-errors=SystemVerification"],
         } | settings
         (self.lab.folder / "vars.json").write_text(json.dumps(given))
         return ["run", RECIPE, "-i", self.lab.folder / "hosts", "--vars", self.lab.folder / "vars.json", *more]
