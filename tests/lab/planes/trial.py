@@ -143,7 +143,7 @@ class Trial:
             words = ("resume", self.run_id, *words[1:])
         while (ran := self.sitting(words, kill_when)).code != (-9 if kill_when else exits):
             hold.hold(f"kflow {words[0]} ended with {ran.code} in sitting {self.sittings}\n{ran.text[-3000:]}")
-            words = hold.again(words, self.run_id, self.recipe)
+            words = hold.again(words, self.run_id if words[0] == "run" else str(words[1]), self.recipe)
         return ran
 
     def sitting(self, words: Sequence[object], kill_when: Callable[[], object] | None) -> Ran:
