@@ -44,6 +44,16 @@ fn a_retry_with_matching_passes_over_other_failures() {
 }
 
 #[test]
+fn a_retry_with_matching_reads_the_commands_in_expressions() {
+    let answer = "sh(`test -s $LOG && echo broken >&2 || echo locked >&2; echo try >>$LOG; false`).text";
+    for line in [format!("output found = {answer}"), format!("require {answer} == \"\", else: \"no\"")] {
+        let fleet = Fleet::of(1);
+        fleet.run(&format!("step a on web {{\nretry 5, delay: 1ms, matching: '^locked'\n{line}\n}}"), &[]).exits(1);
+        assert_eq!(fleet.log().len(), 2, "{line}");
+    }
+}
+
+#[test]
 fn a_check_waits_and_must_keep_holding() {
     let fleet = Fleet::of(1);
     fleet.run("step a on web { check `echo x >>$LOG; test $(wc -l <$LOG) -ge 3`, within: 2m, every: 10ms }", &[]).ok();

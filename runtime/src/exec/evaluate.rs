@@ -40,6 +40,8 @@ pub(super) struct Evaluator {
     pub outlook: Option<Outlook>,
     /// What the latest command of the latest evaluation gave.
     pub last: Option<CommandResult>,
+    /// What the command printed whose failure made an expression of this line fail.
+    pub complaint: String,
     /// It has read an output that may hold a secret in a form that redaction would miss.
     pub read_hidden: bool,
 }
@@ -64,6 +66,7 @@ impl Evaluator {
             in_unless: false,
             outlook: None,
             last: None,
+            complaint: String::new(),
             read_hidden: false,
         }
     }
@@ -163,6 +166,9 @@ impl Evaluator {
             }
         };
         self.read_hidden |= bridge.read_hidden.load(Ordering::Relaxed);
+        if let Some(failed) = self.last.as_ref().filter(|last| result.is_err() && last.code != 0) {
+            self.complaint = printed(failed);
+        }
         result.map_err(|error| match probe_failure {
             Some(failure) => self.at(error.span, failure),
             None => failure_of(&self.plan, error),

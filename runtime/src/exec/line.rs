@@ -39,6 +39,7 @@ impl Walk {
         let key = self.next_key(&key);
         let (mut retries, mut first_try) = (self.settings.retries, true);
         let decided = loop {
+            self.eval.complaint.clear();
             match Box::pin(self.line(statement, &key, first_try)).await {
                 Err(Stop::Failed(failure)) if self.pass == Pass::Preview => return self.foresee(statement, failure),
                 Err(Stop::Failed(failure)) if retries > 0 && self.may_retry(&failure) => {
@@ -76,8 +77,9 @@ impl Walk {
 
     fn may_retry(&self, failure: &Failure) -> bool {
         use FailureKind::{Exit, NotStarted, Other, Timeout};
+        let output = if failure.output.is_empty() { &self.eval.complaint } else { &failure.output };
         matches!(failure.kind, Exit | Timeout | NotStarted | Other)
-            && self.settings.matching.as_ref().is_none_or(|pattern| pattern.is_match(&failure.output))
+            && self.settings.matching.as_ref().is_none_or(|pattern| pattern.is_match(output))
     }
 
     /// Runs one line. For `if` and `for` it gives what the header decided, and leaves the body to the caller.
