@@ -257,7 +257,8 @@ def build(lab: Lab, masters: int = 3, workers: int = 1, external_etcd: int = 0, 
         node.boot()
     first = nodes[0]
     wait_for("the API", lambda: kubectl(first, "get --raw /readyz"), every=3)
-    kubectl(first, "apply -f -", json.dumps(kubeasz_addons.objects(nodelocal)))
+    addons = json.dumps(kubeasz_addons.objects(nodelocal))
+    wait_for("the addons", lambda: kubectl(first, "apply --validate=false -f -", addons), every=3)
     wait_until_serving(nodes[: masters + workers], nodelocal)
     return layout
 

@@ -55,7 +55,11 @@ class Trial:
     def __init__(self, name: str, **shape: Any) -> None:
         self.lab = Lab(name)
         hold.folder = self.lab.folder
-        self.layout = kubeasz.build(self.lab, **shape)
+        try:
+            self.layout = kubeasz.build(self.lab, **shape)
+        except BaseException:
+            self.lab.stop()
+            raise
         self.nodes = self.lab.nodes()
         self.sittings, self.run_id, self.recipe = 0, "", RECIPE
         self.writer: witness.Writer | None = None
