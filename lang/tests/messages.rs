@@ -136,11 +136,17 @@ fn warnings() {
     let secret = |line: &str| {
         format!("param key: secret = \"hunter2\"\nlet loud = shout(key)\nstep a {{ rollback none\n {line} }}")
     };
+    let undo_needs = |kept: &str, input: &str| {
+        format!("step a {{ let kept = {kept}\n run `make`, stdin: {input}\n rollback {{ run `undo`, stdin: kept }} }}")
+    };
+    assert_eq!(said(&undo_needs("read(\"/name\")", "kept")), "");
     assert_says(&[
         ("step a { run `make` }", "warning: the step a does not say how to undo this command"),
         ("step a { rollback none\n run `pg_dump | gzip > x` }", "warning: "),
         (&secret("run `login {{ key }}`"), "warning: a secret in a command's text"),
         (&secret("check `login {{ loud }}`"), "warning: a secret in a command's text"),
+        (&undo_needs("secret(read(\"/key\"))", "kept"), "warning: this value may hold a secret"),
+        (&undo_needs("read(\"/name\")", "secret(read(\"/key\"))"), "warning: this value may hold a secret"),
         (&rolling(""), "warning: this stage restarts something on host after host"),
     ]);
     for quiet in

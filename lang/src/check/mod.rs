@@ -6,6 +6,7 @@ mod arguments;
 mod call;
 mod expression;
 mod items;
+mod lasting;
 mod module;
 mod names;
 mod outline;
@@ -114,6 +115,8 @@ pub struct Checker<'a> {
     secret_reads: usize,
     /// The same for a script's own variables.
     script_reads: usize,
+    /// Each reading of a step's `let`, by its unique name, since the step's checker last took them.
+    local_reads: Vec<(String, Span)>,
     /// The environment variables that the expression names outright.
     env_names: Vec<String>,
 }
@@ -142,6 +145,7 @@ impl<'a> Checker<'a> {
             noting: false,
             secret_reads: 0,
             script_reads: 0,
+            local_reads: Vec::new(),
             env_names: Vec::new(),
         }
     }

@@ -139,6 +139,7 @@ impl Checker<'_> {
             Meaning::Local(unique, origin) => {
                 self.needs(Traits::LOCALS, span, &format!("`{}`, a `let` of this step,", declared.name.text));
                 self.summary.include_value_of(&origin);
+                self.local_reads.push((unique.clone(), span));
                 Resolved::Slot(Slot::Local(unique))
             }
             Meaning::Planned(variable) => {

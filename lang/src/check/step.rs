@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::mem::replace;
 
 use super::arguments::Given;
+use super::lasting::Lasting;
 use super::names::{Declared, Meaning};
 use super::{Checker, Phase};
 use crate::body::{ActionCall, Body, Check, Kind, Retry, Statement};
@@ -31,6 +32,7 @@ struct StepChecker {
     has_deadman: bool,
     has_broken_line: bool,
     in_rollback: bool,
+    lasting: Lasting,
     depth: usize,
 }
 
@@ -48,6 +50,9 @@ impl Checker<'_> {
             self.problems
                 .warning(run, message)
                 .hint("add `rollback { ... }`, `rollback none` or `irreversible \"why\"`");
+        }
+        if !step.body.temporary {
+            step.lasting.warn(self, step.body.summary.traits.contains(Traits::SECRETS));
         }
         Body { fingerprint: fingerprint.into(), ..step.body }
     }
@@ -94,11 +99,14 @@ impl StepChecker {
         Some(match &statement.kind {
             StatementKind::Line(line) => return self.line(checker, statement, line),
             StatementKind::Let { name, value } => {
+                let earlier_reads = checker.local_reads.len();
                 let (value, secret) = checker.let_value(value, Phase::Step);
-                Kind::Let {
-                    name: self.declare(checker, name, value.summary(), secret),
-                    value: self.reads(checker, value),
+                let name = self.declare(checker, name, value.summary(), secret);
+                if !self.in_rollback {
+                    let probes = value.summary().traits.contains(Traits::PROBES);
+                    self.lasting.declare(&name, secret, probes, &checker.local_reads[earlier_reads..]);
                 }
+                Kind::Let { name, value: self.reads(checker, value) }
             }
             StatementKind::LetRun { name, line } => {
                 let call = self.action(checker, line);
@@ -108,7 +116,11 @@ impl StepChecker {
                 let secret = call.iter().flat_map(|call| &call.arguments).any(is_secret);
                 let summary =
                     Summary { traits: if secret { Traits::SENSITIVE } else { Traits::empty() }, ..Summary::default() };
-                Kind::Action(ActionCall { bind: Some(self.declare(checker, name, &summary, secret)), ..call? })
+                let name = self.declare(checker, name, &summary, secret);
+                if !self.in_rollback {
+                    self.lasting.declare(&name, secret, true, &[]);
+                }
+                Kind::Action(ActionCall { bind: Some(name), ..call? })
             }
             StatementKind::Assign(assignment) => return self.assign(checker, assignment),
             StatementKind::Output { name, value } => {
@@ -117,7 +129,9 @@ impl StepChecker {
             }
             StatementKind::Rollback(lines) => {
                 let outer = (replace(&mut self.in_rollback, true), self.acted.take());
+                checker.local_reads.clear();
                 let lines = self.block(checker, lines);
+                self.lasting.needed_by_undo.append(&mut checker.local_reads);
                 (self.in_rollback, self.acted) = outer;
                 self.body.declares_undo = true;
                 self.body.rollbacks.push(lines);
