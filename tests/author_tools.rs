@@ -46,6 +46,17 @@ fn every_shipped_recipe_and_module_is_formatted() {
     }
 }
 
+/// A recipe that uses a module is not shown the module's warnings.
+#[test]
+fn no_shipped_module_draws_a_warning() {
+    let sandbox = Sandbox::new();
+    for (name, text) in kflow_stdlib::modules() {
+        sandbox.write("module.kf", text);
+        let checked = sandbox.kflow(&["check", "module.kf"]).ok();
+        assert!(!checked.stderr.contains("warning"), "{name}: {}", checked.stderr);
+    }
+}
+
 /// Speaks the protocol to a server of its own.
 struct Client {
     server: Child,
