@@ -27,6 +27,7 @@ class Layout:
     etcd: list[str]
     nodelocal: bool = False
     leader_flags: list[str] = field(default_factory=lambda: PATIENT_LEADER)
+    api_flags: list[str] = field(default_factory=lambda: PROMPT_API)
     proxy_settings: dict[str, object] = field(default_factory=dict)
     kubelet_settings: dict[str, object] = field(default_factory=dict)
 
@@ -124,7 +125,7 @@ class Layout:
             requestheader-extra-headers-prefix=X-Remote-Extra- requestheader-group-headers=X-Remote-Group
             requestheader-username-headers=X-Remote-User proxy-client-cert-file={SSL}/aggregator-proxy.pem
             proxy-client-key-file={SSL}/aggregator-proxy-key.pem enable-aggregator-routing=true v=2""".split()
-        found |= unit("kube-apiserver", api + PROMPT_API, "Type=notify")
+        found |= unit("kube-apiserver", api + self.api_flags, "Type=notify")
         manager = f"""
             allocate-node-cidrs=true cluster-cidr={POD_CIDR} cluster-name=kubernetes node-cidr-mask-size=24
             cluster-signing-cert-file={SSL}/ca.pem cluster-signing-key-file={SSL}/ca-key.pem root-ca-file={SSL}/ca.pem
