@@ -63,7 +63,8 @@ impl Evaluator {
         let (begun, timeout) = (Instant::now(), self.timeout);
         let (mut holding_since, mut pause, mut announced) = (None, QUICKEST, false);
         loop {
-            let left = within.map(|within| within.saturating_sub(begun.elapsed()));
+            // In whole seconds, as a probe's failure names it.
+            let left = within.map(|within| within.saturating_sub(Duration::from_secs(begun.elapsed().as_secs())));
             self.timeout = left.map_or(timeout, |left| timeout.min(left.max(LAST_TRY)));
             let tried = self.insist(&check.condition, show_values).await;
             let left = within.unwrap_or_default().saturating_sub(begun.elapsed());
