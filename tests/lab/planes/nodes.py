@@ -145,8 +145,8 @@ class Lab:
         program = os.environ.get("KFLOW", str(PROJECT / "target/debug/kflow"))
         reach = ["--ssh-config", self.folder / "ssh_config", "--known-hosts", self.folder / "known_hosts"]
         connects = words[0] in ("run", "resume", "rollback", "rehearse", "abandon")
-        state = f"KFLOW_STATE_DIR={self.folder / 'state'}"
-        return [*self.inside(), "env", state, program, *map(str, words), *map(str, reach if connects else [])]
+        state = [f"KFLOW_STATE_DIR={self.folder / 'state'}", f"KFLOW_HOST_STATE_DIR={self.folder / 'local'}"]
+        return [*self.inside(), "env", *state, program, *map(str, words), *map(str, reach if connects else [])]
 
     def nodes(self) -> list["Node"]:
         return [Node(self, int(path.name[4:])) for path in sorted(self.folder.glob("node?"))]
