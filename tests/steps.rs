@@ -54,6 +54,15 @@ fn a_retry_with_matching_reads_the_commands_in_expressions() {
 }
 
 #[test]
+fn a_dry_run_marks_a_report_that_follows_a_change() {
+    let fleet = Fleet::of(1);
+    let steps = "step a on web {\nreport \"begun\"\nrun `true`\nrollback none\n}\nstep b on web { report \"ready\" }";
+    let dry = fleet.run(steps, &["--dry-run"]).ok().says("After the changes: ready").says("begun");
+    assert!(!dry.stdout.contains("After the changes: begun"));
+    assert!(!fleet.run(steps, &[]).ok().says("ready").stdout.contains("After the changes"));
+}
+
+#[test]
 fn a_check_waits_and_must_keep_holding() {
     let fleet = Fleet::of(1);
     fleet.run("step a on web { check `echo x >>$LOG; test $(wc -l <$LOG) -ge 3`, within: 2m, every: 10ms }", &[]).ok();

@@ -229,6 +229,11 @@ impl Walk {
             let unknown = |_| Failure::new(format!("`level` must be \"info\", \"warn\" or \"fail\", not \"{name}\""));
             finding.level = serde_json::from_value(name.as_str().into()).map_err(unknown)?;
         }
+        // Such as "The cluster is ready", which a dry run has not made true.
+        let follows_changes = self.eval.outlook.as_ref().is_some_and(|outlook| outlook.upstream.any_change.is_some());
+        if follows_changes && finding.level == Level::Info {
+            finding.text.insert_str(0, "After the changes: ");
+        }
         if let Some(fields) = fields {
             let fields = self.eval.value(fields).await?;
             let fields = fields.as_map().ok_or_else(|| Failure::new("`fields` must be a map"))?;
