@@ -213,10 +213,10 @@ fn an_undo_never_destroys_what_others_wrote_since() {
 fn any_bytes_go_to_a_host_and_come_back() {
     for sandbox in Sandbox::each_shell() {
         let bytes = |count: u32| (0..count).map(|n| (n ^ (n >> 8) ^ (n >> 16)) as u8).collect::<Vec<_>>();
-        for (name, count) in [("small", 5_000), ("medium", 300_000), ("large", 3_000_000)] {
+        for (name, count) in [("small", 5_000), ("medium", 300_000), ("large", 9_000_000)] {
             sandbox.write(name, bytes(count));
         }
-        sandbox.write("t/large", vec![7; 3_000_000]);
+        sandbox.write("t/large", vec![7; 9_000_000]);
         converge_and_stay(
             &sandbox,
             r#"for name in ["small", "medium", "large"] {
