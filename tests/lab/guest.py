@@ -13,6 +13,9 @@ from image import KERNEL_OPTIONS, image
 from network import BRIDGE, GATEWAY, Lab, listens, wait_for
 
 USER = "ops"
+# The clock of a busy guest then counts its instructions, a nanosecond each, so that it sees a steady processor however
+# slow the emulation is. It falls behind every other clock, which only a guest that is alone can afford.
+OWN_CLOCK = ("-icount", "shift=0,sleep=on", "-rtc", "clock=vm")
 
 
 def qemu_command(disk: Path, seed: Path, tap: str, mac: str, memory_mb: int, folder: Path) -> list[str]:
@@ -43,7 +46,7 @@ def add_tap(name: str) -> None:
 class Guest:
     """A guest at 192.0.2.`number`, whose user has the lab's key and sudo. It starts booting at once."""
 
-    def __init__(self, lab: Lab, name: str, number: int, memory_mb: int = 2560) -> None:
+    def __init__(self, lab: Lab, name: str, number: int, memory_mb: int = 2560, own_clock: bool = False) -> None:
         self.lab, self.name, self.address = lab, name, f"192.0.2.{number}"
         self.folder = lab.folder / name
         self.folder.mkdir()
@@ -51,7 +54,7 @@ class Guest:
         run("qemu-img", "create", "-f", "qcow2", "-F", "qcow2", "-b", image().disk, disk)
         add_tap(f"tap{number}")
         command = qemu_command(disk, self.seed(), f"tap{number}", f"02:00:00:00:01:{number:02x}", memory_mb, self.folder)
-        self.process = subprocess.Popen(command, stdin=subprocess.DEVNULL)
+        self.process = subprocess.Popen([*command, *(OWN_CLOCK if own_clock else ())], stdin=subprocess.DEVNULL)
 
     def seed(self) -> Path:
         host_key = self.folder / "host_key"
