@@ -46,7 +46,7 @@ impl Facts {
     fn eval(&self, expression: &str) -> Value {
         let sandbox = Sandbox::new();
         let (input, output) = (sandbox.write("facts.json", self.0.to_string()), sandbox.path("value.json"));
-        let uses = ["accept", "blockers", "config", "discover", "flags", "proxy"]
+        let uses = ["accept", "blockers", "config", "discover", "dns", "flags", "proxy", "room"]
             .map(|name| format!("use std/kubeasz_{name}\n"));
         let recipe = format!(
             "{}step evaluate {{
@@ -226,6 +226,52 @@ fn acceptance_names_what_is_gone_replaced_or_no_longer_ready() {
         json!({"b": object("new", true), "c": object("3", false), "d": object("4", false), dns: object("new", true)});
     let changes = Facts::new().eval(&format!("kubeasz_accept.compare(parse_json('{before}'), parse_json('{after}'))"));
     assert_eq!(changes, json!({"gone": ["a"], "replaced": ["b"], "unready": ["c"]}));
+}
+
+#[test]
+fn only_the_clusters_own_objects_count_as_its_identity() {
+    let names = r#"["Node//master-1", "Namespace//kube-system", "Namespace//shop", "Deployment/default/web"]"#;
+    let verdicts = Facts::new().eval(&format!("{names}.map(|name| kubeasz_accept.is_identity(name))"));
+    assert_eq!(verdicts, json!([true, true, false, false]));
+}
+
+#[test]
+fn a_node_that_would_evict_a_workload_for_a_new_pod_is_too_full() {
+    let mut facts = Facts::new();
+    facts.0["site"]["described"] = json!(
+        "Name: n\nCapacity:\n  cpu:     8\n  memory:  8Gi\n  pods:    110\nAllocatable:\n  cpu:     2\n  memory:  1048576Ki\n  \
+         pods:    10\nNon-terminated Pods:  (9 in total)\nAllocated resources:\n  Resource  Requests     Limits\n  \
+         cpu       1750m (87%)  4 (200%)\n  memory    900Mi (87%)  0 (0%)\n"
+    );
+    let pod = |requests: &str| format!("#{{ containers: [#{{ resources: #{{ requests: #{{ {requests} }} }} }}] }}");
+    for (pods, lacking) in [
+        (pod(r#"cpu: "250m", memory: "124Mi""#), json!([])),
+        (pod("cpu: 0.251"), json!(["cpu (1750m of 2 taken)"])),
+        (pod(r#"memory: "131M""#), json!(["memory (900Mi of 1048576Ki taken)"])),
+        (pod("") + ", kubeasz_room.proxy_pod", json!(["pods (9 of 10 taken)"])),
+    ] {
+        assert_eq!(facts.eval(&format!("kubeasz_room.shortages(site.described, [{pods}])")), lacking, "{pods}");
+    }
+}
+
+#[test]
+fn kube_proxy_must_have_written_rules_for_the_services_own_family() {
+    let samples = [" 1.7e+09", r#"{ip_family="IPv4"} 1.7e+09"#, " 0", r#"{ip_family="IPv6"} 1.7e+09"#];
+    let mut facts = Facts::new();
+    facts.0["site"]["pages"] =
+        json!(samples.map(|sample| format!("other 1\nkubeproxy_sync_proxy_rules_last_timestamp_seconds{sample}\n")));
+    let verdicts = facts.eval(r#"site.pages.map(|page| kubeasz_proxy.has_synced(page, "198.18.0.1"))"#);
+    assert_eq!(verdicts, json!([true, true, false, false]));
+}
+
+#[test]
+fn a_change_to_coredns_since_the_baseline_is_named() {
+    let drift = |pod: &str| {
+        let baseline = r#"#{ image: "dns:1", pod: #{ containers: [#{ name: "coredns" }] } }"#;
+        Facts::new().eval(&format!("kubeasz_dns.drift({baseline}, #{{ {pod} }})"))
+    };
+    assert_eq!(drift(r#"containers: [#{ image: "dns:1" }], restartPolicy: "Always""#), json!([]));
+    assert_eq!(drift(r#"containers: [#{ image: "dns:2" }], nodeSelector: #{ a: "b" }"#), json!(["image", "nodeSelector"]));
 }
 
 fn graph(inventory: &str, endpoint: &str) -> Ran {
