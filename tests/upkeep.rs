@@ -80,7 +80,7 @@ fn a_clone_is_made_before_it_joins() {
     let clone = "name=w9 vmid=9009 address=192.0.2.29/24 gateway=192.0.2.1 ssh_key=/key kubernetes_version=1.34.3";
     assert_order(
         &graph("add-node", HOSTS, clone).ok(),
-        &["vm.clone.create@pve", "vm.booted.boot@pve", "node.enter.join.node@w9"],
+        &["preflight.clone.vacant@cp1", "vm.clone.create@pve", "vm.booted.boot@pve", "node.enter.join.node@w9"],
     );
 }
 
@@ -96,6 +96,7 @@ fn impossible_requests_are_refused_while_planning() {
         ("replace-control-plane", HOSTS, "old=cp1 new=cp4 endpoint_type=pod", "endpoint_pods"),
         ("replace-control-plane", "[control_planes]\ncp1\n", "old=cp1 new=cp1 dead=true", "restore from a snapshot"),
         ("upgrade", HOSTS, "kubernetes_version=v1.34", "in full"),
+        ("kubeadm-cluster", "[control_planes]\n192.0.2.1\n[workers]\n192.0.2.2\n", "pod_cidr=10.244.0.0/24", "room for 1"),
     ] {
         graph(recipe, hosts, settings).exits(2).says(message);
     }
