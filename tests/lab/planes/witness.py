@@ -65,6 +65,9 @@ def processes(node: Node) -> Counter[str]:
     found: Counter[str] = Counter()
     try:
         proc = f"/proc/{node.init.pid}/root/proc"
+        # Early in its boot a node still has this machine's /proc, which shows every node.
+        if os.path.samefile(proc, "/proc"):
+            return found
         pids = [name for name in os.listdir(proc) if name.isdigit()]
     except OSError:
         return found
