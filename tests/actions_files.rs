@@ -234,6 +234,21 @@ fn any_bytes_go_to_a_host_and_come_back() {
 }
 
 #[test]
+fn a_write_error_that_only_the_first_sync_reports_stops_a_large_upload() {
+    // The kernel reports a failed write to one sync, and to none after it.
+    let sync = r#"#!/bin/sh
+case $1 in */.kflow-*) ! mkdir "$HOME/reported" || exit 1 ;; esac 2>/dev/null
+exec /bin/sync "$@"
+"#;
+    for sandbox in ["dash", "bash"].map(Sandbox::with_shell) {
+        sandbox.write_executable("bin/sync", sync);
+        sandbox.write("large", vec![1; 9_000_000]);
+        sandbox.write("t/large", "old\n");
+        refuses(&sandbox, r#"file "t/large", source: "large""#, "durable");
+    }
+}
+
+#[test]
 fn a_download_appears_only_whole_and_right() {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let url = format!("http://{}", listener.local_addr().unwrap());

@@ -98,8 +98,11 @@ k_inline() {
 
 k_receive() {
     true >"$k_new" || return
-    k_received=$1
     k_say ready
+    if [ "$1" -gt 8388608 ]; then
+        k_sync_arrivals "$1" >/dev/null 2>&1 3>&- 4<&- &
+        k_syncer=$!
+    fi
     # Settling ends a receiver that waits on a dead link.
     (k_process self && echo "receiver $k_boot $k_pid $k_started" >>"$k_at" && exec head -c "$1") <&4 >"$k_new"
     k_code=$?
@@ -109,6 +112,16 @@ k_receive() {
     k_fail "the upload was cut short"
 }
 
+# k_sync_arrivals SIZE: keeps the disk at work while a large upload arrives and is hashed. It gives up on a link that
+# pauses, so it can't outlast the upload, and the last sync before the rename does whatever is left.
+k_sync_arrivals() {
+    k_synced=0
+    while [ "$k_synced" != "$1" ] && k_nap && k_arrived=$(stat -c %s "$k_new") && [ "$k_arrived" != "$k_synced" ]; do
+        sync "$k_new" || return
+        k_synced=$k_arrived
+    done
+}
+
 k_download() {
     true >"$k_new" && k_spawn '' "set -- $(k_quote "$k_new")$k_nl$1"
 }
@@ -116,7 +129,7 @@ k_download() {
 # k_file CHANGE PATH EXPECTED MODE OWNER SUM VALIDATOR SOURCE_FUNCTION ARGUMENT
 k_file() {
     k_select "$1" "$2"
-    k_expected=$3 k_wanted_mode=$4 k_wanted_owner=$5 k_wanted_sum=$6 k_in_place='' k_received=0
+    k_expected=$3 k_wanted_mode=$4 k_wanted_owner=$5 k_wanted_sum=$6 k_in_place='' k_syncer=''
     if [ -f "$k_path" ] && [ ! -w "$k_folder" ]; then k_new=$k_run/new-$1 k_in_place=1; fi
     k_make_parents "$k_path" && "$8" "$9" && k_validate "$7" && k_replace_file || k_give_up || return
     k_say now "$k_described:$k_path"
@@ -150,7 +163,9 @@ k_swap_content() {
     k_before=$k_is k_old_sum=$k_sum k_old_owner=$k_owner k_old_mode=$k_mode k_old_size=$k_size
     [ "$k_links" -le 1 ] || k_in_place=1
     if [ "$k_before" = absent ]; then k_dress_new_file; else k_dress_like_original; fi || return
-    k_fingerprint_new || return
+    k_fingerprint "$k_new" || return
+    # A write error is reported only once, so the result of the early syncs counts.
+    [ -z "$k_syncer" ] || wait "$k_syncer" || k_fail "can't make $k_new durable" || return
     if [ "$k_sum" != "${k_wanted_sum:-$k_sum}" ]; then
         k_fail "the new content has the SHA-256 $k_sum, not $k_wanted_sum"
         return
@@ -175,17 +190,6 @@ k_swap_content() {
         true >"$k_at.err"
     fi
     k_overwrite
-}
-
-# A large upload goes to the disk while it is hashed. A write error is reported only once, so this sync's result counts.
-k_fingerprint_new() {
-    if [ "$k_received" -le 8388608 ]; then k_fingerprint "$k_new"; return; fi
-    sync "$k_new" 3>&- 4<&- &
-    k_flusher=$!
-    k_fingerprint "$k_new"
-    k_hashed=$?
-    wait "$k_flusher" || k_fail "can't make $k_new durable" || return
-    return "$k_hashed"
 }
 
 k_abandon_stale() {
