@@ -20,6 +20,9 @@ def run(lab: Lab, rounds: int) -> None:
     fleet = lab.fleet(1000)
     dry_run = lab.time([*workload.kflow(lab, fleet), "--dry-run"])
     row("dry run, 40 steps", "", cell([dry_run]), "", "", "")
+    first_run = lab.time(workload.kflow(lab, fleet))
+    workload.check_files("kflow", fleet)
+    row("first run, 40 steps", "", cell([first_run]), "", "", "")
     hung_host(lab)
 
 

@@ -37,7 +37,7 @@ pub(crate) struct NodeState {
     /// Going forward has nothing more to do here.
     pub done: bool,
     pub saved: HashMap<String, Sealed>,
-    pub lines: HashMap<String, Line>,
+    pub lines: IndexMap<String, Line>,
     pub stack: Vec<Entry>,
     pub switch: Option<Switch>,
     /// The host's switch fired and undid the stack.
@@ -232,6 +232,9 @@ impl State {
         }
         node.done = finished.report.status != Status::Failed;
         (node.finished, node.undo) = (Some(finished), None);
+        // Most steps have one change, and room for four would be most of a large run's memory.
+        node.lines.shrink_to_fit();
+        node.stack.shrink_to_fit();
         Ok(())
     }
 

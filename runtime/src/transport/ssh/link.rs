@@ -8,16 +8,17 @@ use futures_util::FutureExt;
 use russh::client::{Handle, Msg};
 use russh::{ChannelMsg, ChannelReadHalf, ChannelWriteHalf, Disconnect, Pty};
 use tokio::io::{AsyncReadExt, AsyncWriteExt, DuplexStream, WriteHalf, duplex, split};
+use tokio::sync::mpsc::Receiver;
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
 use super::dial::ProxyProcess;
 use super::handshake::Observer;
+use super::input::input;
 use crate::transport::{Channel, Connection, Identity, LinkError, MOST_DESCRIPTORS};
 
-const PACKET: usize = 32 * 1024;
-/// Each stream's buffer grows to this only if it has to.
-const BUFFER: usize = 8 * PACKET;
+/// Each output's buffer grows to this only if it has to.
+const BUFFER: usize = 256 * 1024;
 /// A full stderr that nobody reads for this long loses what follows.
 const STDERR_PATIENCE: Duration = Duration::from_secs(2);
 const FAREWELL_PATIENCE: Duration = Duration::from_secs(1);
@@ -66,7 +67,8 @@ impl Connection for Link {
         }
         // Input may follow at once: waiting for the reply would cost a round trip. A refusal shows on stderr.
         outgoing.exec(true, command).await.map_err(|_| lost())?;
-        let [(stdin, input), (stdout, output), (stderr, errors)] = [(); 3].map(|()| duplex(BUFFER));
+        let (stdin, input) = input();
+        let [(stdout, output), (stderr, errors)] = [(); 2].map(|()| duplex(BUFFER));
         let (closed, carrier) = (self.closed.clone(), self.carrier.clone());
         tokio::spawn(async move {
             closed.run_until_cancelled(relay(incoming, &outgoing, input, output, errors)).await;
@@ -111,7 +113,7 @@ async fn is_granted(incoming: &mut ChannelReadHalf) -> Option<bool> {
 async fn relay(
     incoming: ChannelReadHalf,
     outgoing: &ChannelWriteHalf<Msg>,
-    input: DuplexStream,
+    input: Receiver<Vec<u8>>,
     output: DuplexStream,
     errors: DuplexStream,
 ) {
@@ -128,13 +130,9 @@ async fn relay(
     }
 }
 
-async fn send(mut input: DuplexStream, outgoing: &ChannelWriteHalf<Msg>) {
-    // An idle channel waits for one byte, and so holds no buffer.
-    while let Ok(first) = input.read_u8().await {
-        let mut packet = Vec::with_capacity(PACKET);
-        packet.push(first);
-        let _ = input.read_buf(&mut packet).now_or_never();
-        if outgoing.data_bytes(packet).await.is_err() {
+async fn send(mut input: Receiver<Vec<u8>>, outgoing: &ChannelWriteHalf<Msg>) {
+    while let Some(bytes) = input.recv().await {
+        if outgoing.data_bytes(bytes).await.is_err() {
             return;
         }
     }

@@ -6,6 +6,7 @@ mod dial;
 mod files;
 mod gate;
 mod handshake;
+mod input;
 mod jump;
 mod keys;
 mod known_hosts;
