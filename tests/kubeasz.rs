@@ -271,7 +271,10 @@ fn a_change_to_coredns_since_the_baseline_is_named() {
         Facts::new().eval(&format!("kubeasz_dns.drift({baseline}, #{{ {pod} }})"))
     };
     assert_eq!(drift(r#"containers: [#{ image: "dns:1" }], restartPolicy: "Always""#), json!([]));
-    assert_eq!(drift(r#"containers: [#{ image: "dns:2" }], nodeSelector: #{ a: "b" }"#), json!(["image", "nodeSelector"]));
+    assert_eq!(
+        drift(r#"containers: [#{ image: "dns:2" }], nodeSelector: #{ a: "b" }"#),
+        json!(["image", "nodeSelector"])
+    );
 }
 
 fn graph(inventory: &str, endpoint: &str) -> Ran {

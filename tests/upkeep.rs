@@ -96,7 +96,12 @@ fn impossible_requests_are_refused_while_planning() {
         ("replace-control-plane", HOSTS, "old=cp1 new=cp4 endpoint_type=pod", "endpoint_pods"),
         ("replace-control-plane", "[control_planes]\ncp1\n", "old=cp1 new=cp1 dead=true", "restore from a snapshot"),
         ("upgrade", HOSTS, "kubernetes_version=v1.34", "in full"),
-        ("kubeadm-cluster", "[control_planes]\n192.0.2.1\n[workers]\n192.0.2.2\n", "pod_cidr=10.244.0.0/24", "room for 1"),
+        (
+            "kubeadm-cluster",
+            "[control_planes]\n192.0.2.1\n[workers]\n192.0.2.2\n",
+            "pod_cidr=10.244.0.0/24",
+            "room for 1",
+        ),
     ] {
         graph(recipe, hosts, settings).exits(2).says(message);
     }
