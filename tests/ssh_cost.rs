@@ -54,7 +54,7 @@ fn a_change_takes_one_round_trip_and_one_journal_sync_and_a_rerun_syncs_nothing(
     let log = tools.write("started", "");
     for program in PROGRAMS {
         let real = output_of(tools.program("sh").args(["-c", "command -v $0", program]));
-        let wrapper = format!("#!/bin/sh\necho {program} >>{}\nexec {} \"$@\"\n", log.display(), real.trim());
+        let wrapper = format!("#!/bin/sh\necho {program} $# >>{}\nexec {} \"$@\"\n", log.display(), real.trim());
         tools.write_executable(&format!("bin/{program}"), &wrapper);
     }
     let sshd = Sshd::with_path(&format!("{}:/usr/bin:/bin", tools.path("bin").display()));
@@ -63,7 +63,8 @@ fn a_change_takes_one_round_trip_and_one_journal_sync_and_a_rerun_syncs_nothing(
     let take_programs_and_syncs = || {
         let started = tools.read("started");
         tools.write("started", "");
-        (started.lines().count() as u64, started.lines().filter(|&program| program == "sync").count() as u64)
+        let synced_paths = started.lines().filter_map(|line| line.strip_prefix("sync ")?.parse::<u64>().ok());
+        (started.lines().count() as u64, synced_paths.sum::<u64>())
     };
 
     let first = run(&sandbox, "h1");
@@ -73,9 +74,8 @@ fn a_change_takes_one_round_trip_and_one_journal_sync_and_a_rerun_syncs_nothing(
     // On a slow machine, what was read grows old and is read again a few times.
     assert_at_most("round trips", cost(&first, "round_trips"), CHANGES + PROBES + 12);
     assert_at_most("journal syncs", cost(&first, "journal_syncs"), CHANGES + 3);
-    assert_at_most("runs of sync on the host", syncs, 2 * CHANGES);
     assert_at_most("programs on the host", programs, 8 * CHANGES);
-    assert!(syncs >= CHANGES, "only {syncs} runs of sync: a change was not made durable");
+    assert_eq!(syncs, 155, "paths synced on the host: with fewer, a change may not be durable");
 
     let again = run(&sandbox, "h1");
     let (programs, syncs) = take_programs_and_syncs();

@@ -112,14 +112,22 @@ k_receive() {
     k_fail "the upload was cut short"
 }
 
-# k_sync_arrivals SIZE: keeps the disk at work while a large upload arrives and is hashed. It gives up on a link that
-# pauses, so it can't outlast the upload, and the last sync before the rename does whatever is left.
+# k_sync_arrivals SIZE: keeps the disk at work while a large upload arrives and is hashed. It gives up after 50 naps
+# with no progress, so it can't stay behind, and the last sync before the rename does whatever is left.
 k_sync_arrivals() {
-    k_synced=0
-    while [ "$k_synced" != "$1" ] && k_nap && k_arrived=$(stat -c %s "$k_new") && [ "$k_arrived" != "$k_synced" ]; do
+    k_synced=0 k_idle=0
+    while [ "$k_synced" != "$1" ] && [ "$k_idle" -lt 50 ] && k_nap && k_arrived=$(stat -c %s "$k_new"); do
+        k_idle=$((k_idle + 1))
+        [ "$k_arrived" != "$k_synced" ] || continue
         sync "$k_new" || return
-        k_synced=$k_arrived
+        k_synced=$k_arrived k_idle=0
     done
+}
+
+# A write error is reported only once, so the result of the early syncs counts. A lost link interrupts the wait.
+k_await_syncs() {
+    while wait "$k_syncer"; k_flushed=$?; [ "$k_flushed" -gt 128 ] && k_process "$k_syncer"; do :; done
+    [ "$k_flushed" = 0 ] || k_fail "can't make $k_new durable"
 }
 
 k_download() {
@@ -164,8 +172,7 @@ k_swap_content() {
     [ "$k_links" -le 1 ] || k_in_place=1
     if [ "$k_before" = absent ]; then k_dress_new_file; else k_dress_like_original; fi || return
     k_fingerprint "$k_new" || return
-    # A write error is reported only once, so the result of the early syncs counts.
-    [ -z "$k_syncer" ] || wait "$k_syncer" || k_fail "can't make $k_new durable" || return
+    [ -z "$k_syncer" ] || k_await_syncs || return
     if [ "$k_sum" != "${k_wanted_sum:-$k_sum}" ]; then
         k_fail "the new content has the SHA-256 $k_sum, not $k_wanted_sum"
         return
