@@ -20,9 +20,9 @@ def run(lab: Lab, rounds: int) -> None:
         printing = f"step loud on h1 {{\n run `yes | head -c {size}`\n rollback none\n}}"
         samples = [lab.time(run_steps(lab, fleet, printing))]
         row(f"a command prints {label}", seconds(samples), peak(samples), "")
-    short, long = ([resume_after(lab, fleet, changes)] for changes in (500, 5000))
-    row("resume after 500 changes", seconds(short), peak(short), "")
-    row("resume after 5,000 changes", seconds(long), peak(long), f"{time_ratio(long, short)} x the shorter")
+    for changes in (1000, 5000, 10000):
+        samples = [resume_after(lab, fleet, changes)]
+        row(f"resume after {changes:,} changes", seconds(samples), peak(samples), "")
 
 
 def run_steps(lab: Lab, fleet: Fleet, steps: str) -> Command:

@@ -3,6 +3,7 @@
 import json
 import subprocess
 import time
+from pathlib import Path
 
 import workload
 from lab import SILENT_PORT, Lab, Sample
@@ -15,14 +16,12 @@ ROUTES = {"direct": "", "through one jump host": "Host h*\n ProxyJump 127.0.0.1\
 def run(lab: Lab, rounds: int) -> None:
     heading("Scale", "command", "100 hosts", "1,000 hosts", "growth in time", "growth in memory", "5,000 hosts")
     plan(lab, rounds)
+    converge(lab, "first run, 40 steps", FULL)
     for route, config in ROUTES.items():
-        converge(lab, route, config)
+        converge(lab, f"first run, 4 steps, {route}", SMALL, config)
     fleet = lab.fleet(1000)
     dry_run = lab.time([*workload.kflow(lab, fleet), "--dry-run"])
     row("dry run, 40 steps", "", cell([dry_run]), "", "", "")
-    first_run = lab.time(workload.kflow(lab, fleet))
-    workload.check_files("kflow", fleet)
-    row("first run, 40 steps", "", cell([first_run]), "", "", "")
     hung_host(lab)
 
 
@@ -44,24 +43,30 @@ def plan(lab: Lab, rounds: int) -> None:
         row(f"`{' '.join(command)}`, 40 steps", *growth(samples[100], samples[1000]), cell(samples[5000]))
 
 
-def converge(lab: Lab, route: str, config: str) -> None:
+def converge(lab: Lab, label: str, recipe: Path, config: str = "") -> None:
     samples = []
     for count in (100, 1000):
         fleet = lab.fleet(count, config=config)
-        samples.append([lab.time(workload.kflow(lab, fleet, SMALL))])
-        workload.check_files("kflow", fleet, SMALL)
-    row(f"first run, 4 steps, {route}", *growth(*samples), "")
+        samples.append([lab.time(workload.kflow(lab, fleet, recipe))])
+        workload.check_files("kflow", fleet, recipe)
+    row(label, *growth(*samples), "")
 
 
 def hung_host(lab: Lab) -> None:
-    """h1 accepts the connection and never speaks. The other 99 should be done long before it times out."""
+    """h1 accepts the connection and never speaks, or never ends a command. The other 99 should be done long before it times out."""
     heading("A hung host among 100", "h1", "the other 99 are done after")
-    for state, config in {"answers": "", "hangs": f"Host h1\n Port {SILENT_PORT}\n"}.items():
+    stall = 'step stall on web {\n when host.name == "h1"\n run `sleep 600`\n rollback none\n}\n'
+    stalling = lab.write("stalling.kf", SMALL.read_text().replace("step content", f"{stall}step content"))
+    for state, config, recipe in [
+        ("answers", "", SMALL),
+        ("hangs before the login", f"Host h1\n Port {SILENT_PORT}\n", SMALL),
+        ("hangs in a step", "", stalling),
+    ]:
         fleet = lab.fleet(100, config=config)
         waiting = {f"once@{name}" for name in fleet.names[1:]}
         start = time.perf_counter()
         with subprocess.Popen(
-            [*workload.kflow(lab, fleet, SMALL), "--json"], env=lab.env, stdout=subprocess.PIPE
+            [*workload.kflow(lab, fleet, recipe), "--json"], env=lab.env, stdout=subprocess.PIPE
         ) as kflow:
             for event in map(json.loads, kflow.stdout or []):
                 if event["event"] == "step_finished" and event["status"] == "changed":
