@@ -277,6 +277,14 @@ fn a_change_to_coredns_since_the_baseline_is_named() {
     );
 }
 
+#[test]
+fn coredns_rolls_back_without_room_for_one_more_pod() {
+    let objects = r#"[#{ kind: "Deployment", spec: #{ strategy: #{} } }, #{ kind: "ConfigMap" }]"#;
+    let found = Facts::new().eval(&format!("{objects}.map(|object| kubeasz_dns.rolling_in_place(object))"));
+    assert_eq!(found[0]["spec"]["strategy"]["rollingUpdate"]["maxUnavailable"], 1);
+    assert_eq!(found[1], json!({"kind": "ConfigMap"}));
+}
+
 fn graph(inventory: &str, endpoint: &str) -> Ran {
     let sandbox = Sandbox::new();
     sandbox.write("hosts", inventory);
