@@ -9,7 +9,7 @@ use tokio::sync::mpsc;
 use tokio_util::sync::PollSender;
 
 /// Two full SSH packets.
-const LONGEST_WRITE: usize = 64 * 1024;
+pub(super) const LONGEST_WRITE: usize = 64 * 1024;
 const QUEUED_WRITES: usize = 4;
 
 pub(super) struct Input(PollSender<Vec<u8>>);

@@ -14,9 +14,10 @@ use tokio_util::sync::CancellationToken;
 
 use super::dial::ProxyProcess;
 use super::handshake::Observer;
-use super::input::input;
+use super::input::{LONGEST_WRITE, input};
 use crate::transport::{Channel, Connection, Identity, LinkError, MOST_DESCRIPTORS};
 
+const PIECE: usize = 2048;
 /// Each output's buffer grows to this only if it has to.
 const BUFFER: usize = 256 * 1024;
 /// A full stderr that nobody reads for this long loses what follows.
@@ -132,11 +133,24 @@ async fn relay(
 
 async fn send(mut input: Receiver<Vec<u8>>, outgoing: &ChannelWriteHalf<Msg>) {
     while let Some(bytes) = input.recv().await {
-        if outgoing.data_bytes(bytes).await.is_err() {
+        if send_write(bytes, outgoing).await.is_err() {
             return;
         }
     }
     let _ = outgoing.eof().await;
+}
+
+/// russh keeps a buffer as large as the most that it ever sent at once. So all but bulk data goes in pieces, each
+/// of which it gets a turn to send.
+async fn send_write(bytes: Vec<u8>, outgoing: &ChannelWriteHalf<Msg>) -> Result<(), russh::Error> {
+    if bytes.len() <= PIECE || bytes.len() == LONGEST_WRITE {
+        return outgoing.data_bytes(bytes).await;
+    }
+    for piece in bytes.chunks(PIECE) {
+        outgoing.data_bytes(piece.to_vec()).await?;
+        tokio::task::yield_now().await;
+    }
+    Ok(())
 }
 
 async fn receive(
