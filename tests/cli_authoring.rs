@@ -133,3 +133,30 @@ fn there_is_a_man_page_for_each_subcommand() {
     sandbox.kflow(&["man", "--dir", "man1"]).ok();
     assert!(sandbox.read("man1/kflow-resume.1").contains("assume\\-done"));
 }
+
+#[test]
+fn a_records_mistakes_name_their_lines_in_each_format() {
+    let sandbox = Sandbox::new();
+    sandbox.write(
+        "shared/team/types.kf",
+        "record Disk { size: int }\nrecord Site { endpoint: string, disks: list<Disk> }",
+    );
+    sandbox.write("site.kf", "use team/types\nparam site: types.Site\nstep s { report site.endpoint }");
+    let files = [
+        ("v.toml", "[site]\nendpiont = 'a'\n[[site.disks]]\nsize = 1\n[[site.disks]]\nsize = 'x'\n[[site.disks]]\n"),
+        ("v.yaml", "site:\n  endpiont: a\n  disks:\n    - size: 1\n\n    - size: x\n    - {}\n"),
+        ("v.json", "{\"site\": {\n\"endpiont\": \"a\",\n\"disks\": [\n{\"size\": 1},\n\n{\"size\": \"x\"},\n{}]}}"),
+    ];
+    for (name, text) in files {
+        sandbox.write(name, format!("\u{feff}{}", text.replace('\n', "\r\n")));
+        let said = sandbox.kflow(&["check", "site.kf", "--path", "shared", "--vars", name]).stderr;
+        let wanted = format!(
+            "error: {name}:2: `site` has no field `endpiont`; did you mean `endpoint`?\n       \
+             {name}:6: `site.disks[1].size` must be an int, not a string\n       \
+             {name}:7: `site.disks[2]` needs the field `size` (int)\n"
+        );
+        assert_eq!(said, wanted);
+    }
+    let described = sandbox.kflow(&["doc", "site.kf", "--path", "shared"]).ok().stdout;
+    assert!(described.contains("record Disk") && described.contains("list<Disk>"), "{described}");
+}

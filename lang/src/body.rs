@@ -10,7 +10,7 @@ use crate::source::Span;
 use crate::value::Value;
 
 /// The lines of a step. All of its nodes share one.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Body {
     pub statements: Vec<Statement>,
     pub rollbacks: Vec<Vec<Statement>>,
@@ -30,6 +30,16 @@ pub struct Body {
     /// Where it restarts a service or the host.
     pub(crate) restart: Option<Span>,
     pub(crate) has_check: bool,
+}
+
+impl Body {
+    /// The same step with a first line of `when CONDITION`, for a call that has one.
+    pub(crate) fn guarded(&self, condition: Expr) -> Body {
+        let mut body = self.clone();
+        body.summary.include(condition.summary());
+        body.statements.insert(0, Statement { span: condition.span, kind: Kind::When(condition) });
+        body
+    }
 }
 
 #[derive(Clone, Debug)]

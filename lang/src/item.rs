@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use crate::body::{Body, WatchCheck};
 use crate::eval::code::{Expr, StepPath, Variable};
+use crate::shape::{Field, Shape};
 use crate::signature::Signature;
 use crate::source::Span;
 
@@ -51,6 +52,7 @@ pub enum Item {
         header: Header,
         task: usize,
         arguments: Vec<Option<Expr>>,
+        when: Option<Expr>,
     },
     Rolling {
         size: Expr,
@@ -61,11 +63,13 @@ pub enum Item {
 }
 
 impl Item {
-    pub fn declares_hosts(&self) -> bool {
+    pub fn declares_hosts(&self, tasks: &[Task]) -> bool {
+        let any = |items: &[Item]| items.iter().any(|item| item.declares_hosts(tasks));
         match self {
             Item::Host { .. } => true,
-            Item::For { body, .. } => body.iter().any(Item::declares_hosts),
-            Item::If { then, otherwise, .. } => then.iter().chain(otherwise).any(Item::declares_hosts),
+            Item::For { body, .. } | Item::Parallel(body) | Item::Stage { body, .. } => any(body),
+            Item::If { then, otherwise, .. } => any(then) || any(otherwise),
+            Item::Call { task, .. } => tasks[*task].declares_hosts,
             _ => false,
         }
     }
@@ -90,6 +94,10 @@ pub enum After {
 #[derive(Debug)]
 pub struct Task {
     pub signature: Signature,
+    /// Its parameters with their whole types.
+    pub fields: Vec<Field>,
+    /// It has a `host` statement, or calls a task that does.
+    pub declares_hosts: bool,
     /// The variable and default of each parameter.
     pub parameters: Vec<(Variable, Option<Expr>)>,
     pub body: Vec<Item>,
@@ -101,7 +109,30 @@ pub struct ParamSource {
     pub variable: Variable,
     pub default: Option<Expr>,
     pub example: Option<Expr>,
-    pub span: Span,
+    pub field: Field,
+}
+
+/// Something that a file offers to those that use it.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Member {
+    pub kind: MemberKind,
+    pub name: String,
+    pub doc: String,
+    /// Its parameters, or a record's fields.
+    pub fields: Vec<Field>,
+    /// The type that a function gives, if it names one.
+    pub result: Option<Shape>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[non_exhaustive]
+pub enum MemberKind {
+    Task,
+    Action,
+    Record,
+    Function,
+    Constant,
 }
 
 /// A group that a recipe expects from its inventory.

@@ -17,6 +17,7 @@ pub struct Language {
     actions: IndexMap<String, Signature>,
     modules: BTreeMap<String, Cow<'static, str>>,
     functions: Vec<FunctionDoc>,
+    moved: BTreeMap<String, String>,
 }
 
 impl Language {
@@ -28,7 +29,13 @@ impl Language {
             doc: doc.into(),
         };
         let functions = vocabulary::FUNCTIONS.map(describe).into();
-        Language { engine: engine::new(), actions: IndexMap::new(), modules: BTreeMap::new(), functions }
+        Language {
+            engine: engine::new(),
+            actions: IndexMap::new(),
+            modules: BTreeMap::new(),
+            functions,
+            moved: BTreeMap::new(),
+        }
     }
 
     /// Adds a verb that steps can use.
@@ -41,6 +48,26 @@ impl Language {
     pub fn module(&mut self, name: &str, text: impl Into<Cow<'static, str>>) -> &mut Language {
         self.modules.insert(name.into(), text.into());
         self
+    }
+
+    /// Keeps an old name working, with a warning that gives the new one. Both are modules, such as `std/kube`, or
+    /// both are members of modules, such as `std/kube.apply`.
+    pub fn moved(&mut self, old: &str, new: &str) -> &mut Language {
+        self.moved.insert(old.into(), new.into());
+        self
+    }
+
+    /// What a module or a member that has moved is called now.
+    pub fn moved_to(&self, old: &str) -> Option<&str> {
+        self.moved.get(old).map(String::as_str)
+    }
+
+    /// Each member that has left a module, with the module that has it now and its name there.
+    pub(crate) fn moved_members(&self, module: &str) -> impl Iterator<Item = (&str, &str, &str)> {
+        self.moved.range(format!("{module}.")..format!("{module}/")).filter_map(|(old, new)| {
+            let (module, name) = new.split_once('.')?;
+            Some((old.split_once('.')?.1, module, name))
+        })
     }
 
     /// Adds a function that expressions can call. It must only compute: it also runs while planning and in dry runs.

@@ -9,10 +9,11 @@ use crate::diagnostic::Diagnostics;
 use crate::eval::program::Program;
 use crate::files::Files;
 use crate::inputs::Inputs;
-use crate::item::GroupDoc;
+use crate::item::{GroupDoc, Member};
 use crate::language::Language;
 use crate::limits;
 use crate::plan::{self, Plan};
+use crate::shape::Field;
 use crate::signature::{FunctionDoc, Param, Signature, Type};
 use crate::source::{FileId, Loader, Snapshot, Sources};
 
@@ -96,6 +97,16 @@ impl Recipe {
     /// The functions of the file itself.
     pub fn functions(&self) -> Vec<FunctionDoc> {
         self.0.declared.own_functions.clone()
+    }
+
+    /// What the file declares for others to use, in the order written. What is `internal` is left out.
+    pub fn members(&self) -> &[Member] {
+        &self.0.declared.members
+    }
+
+    /// The parameters with their whole types.
+    pub fn fields(&self) -> impl Iterator<Item = &Field> {
+        self.0.declared.param_sources.iter().map(|source| &source.field)
     }
 
     /// Every file and environment value read so far. A `std` module is there as `std/NAME`.

@@ -3,10 +3,29 @@
 use std::collections::BTreeMap;
 use std::io;
 use std::ops::Range;
-use std::path::Path;
+use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
+
+/// What a [`Loader`] is asked for, through `env`, to learn the folders in which `use NAME/path` looks. They are
+/// separated as in `PATH`. Like all of the environment it is saved with a run, so that resume finds the same files.
+pub const SEARCH_PATH: &str = "KFLOW_PATH";
+/// The same for the folder from which relative paths start.
+pub const WORKING_FOLDER: &str = "KFLOW_WORKING_FOLDER";
+
+/// Removes `.` and `..`, so that one file has one path.
+pub(crate) fn normalise(path: &str) -> String {
+    let mut plain = PathBuf::new();
+    for part in Path::new(path).components().filter(|part| *part != Component::CurDir) {
+        if part == Component::ParentDir && plain.file_name().is_some() {
+            plain.pop();
+        } else {
+            plain.push(part);
+        }
+    }
+    plain.to_string_lossy().into_owned()
+}
 
 /// Gives the compiler its files and environment, so that this crate does no IO of its own.
 pub trait Loader: Send + Sync {

@@ -107,7 +107,7 @@ pub(crate) fn statement(verb: &str) -> Option<&'static Signature> {
 pub(crate) const PROBES: [&str; 5] = ["sh", "facts", "read", "exists", "sha256"];
 
 /// Name, parameters and description of each function that the evaluator supplies.
-pub(crate) const FUNCTIONS: [(&str, &[&str], &str); 15] = [
+pub(crate) const FUNCTIONS: [(&str, &[&str], &str); 16] = [
     ("sh", &["command"], "Runs a command that only reads, and gives its result. `HOST.sh(command)` asks another host."),
     ("sh", &["command", "options"], "The same, with `#{ stdin: text, env: #{ ... } }`."),
     (
@@ -121,6 +121,11 @@ pub(crate) const FUNCTIONS: [(&str, &[&str], &str); 15] = [
     ("env", &["name"], "An environment variable of kflow's own process. It is an error if it is not set."),
     ("env", &["name", "default"], "The same, or the default if it is not set."),
     ("template", &["path", "vars"], "A local file with its `{{ }}` filled in from the map `vars`."),
+    (
+        "local_path",
+        &["path"],
+        "The absolute form of a path on this machine. It starts from the file that names it, or from the home folder with `~/`.",
+    ),
     ("secret", &["value"], "Gives the value back, and keeps it out of all output and records."),
     ("raw", &["text"], "In a command's `{{ }}`, inserts the text as shell syntax and not as data."),
     ("json", &["result"], "The output of a command that succeeded, parsed as JSON."),

@@ -5,6 +5,8 @@ mod expressions;
 mod format;
 mod limits;
 mod messages;
+mod modules;
 mod planning;
+mod records;
 mod support;
 mod syntax;

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use kflow_lang::{Diagnostics, Language, Loader, Recipe};
+use kflow_lang::{Diagnostics, Language, Loader, Recipe, SEARCH_PATH, WORKING_FOLDER};
 use rhai::RhaiNativeFunc;
 
 use crate::action::{self, Action};
@@ -42,9 +42,14 @@ impl Kflow {
         &self.language
     }
 
+    /// This machine's files and environment, as recipes see them.
+    pub fn loader(&self) -> Arc<dyn Loader> {
+        Arc::new(self.files.clone())
+    }
+
     /// Reads and checks a recipe and the modules that it uses. The error holds every mistake found.
     pub fn load(&self, path: impl AsRef<Path>) -> Result<Recipe, Diagnostics> {
-        kflow_lang::compile(&self.language, &path.as_ref().to_string_lossy(), Arc::new(self.files.clone()))
+        kflow_lang::compile(&self.language, &path.as_ref().to_string_lossy(), self.loader())
     }
 
     /// Like [`Self::load`], with `text` in the place of the file `name`.
@@ -95,6 +100,12 @@ impl Builder {
         self
     }
 
+    /// Adds a folder in which `use NAME/path` looks for its module, before those of `KFLOW_PATH`.
+    pub fn search_folder(mut self, folder: PathBuf) -> Self {
+        self.files.search_path.push(folder);
+        self
+    }
+
     pub fn build(self) -> Kflow {
         let remote = self.transport.unwrap_or_else(|| Arc::new(Ssh::new(SshOptions::default())));
         Kflow {
@@ -122,6 +133,7 @@ impl Transport for Routed {
 #[derive(Clone, Default)]
 pub(crate) struct Files {
     std_dir: Option<PathBuf>,
+    search_path: Vec<PathBuf>,
     given: Option<(String, String)>,
 }
 
@@ -140,6 +152,14 @@ impl Loader for Files {
     }
 
     fn env(&self, name: &str) -> Option<String> {
-        std::env::var(name).ok()
+        let value = std::env::var(name).ok();
+        match name {
+            WORKING_FOLDER => Some(std::env::current_dir().ok()?.to_string_lossy().into_owned()),
+            SEARCH_PATH if !self.search_path.is_empty() => {
+                let given = self.search_path.iter().map(|folder| folder.to_string_lossy().into_owned());
+                Some(given.chain(value).collect::<Vec<_>>().join(":"))
+            }
+            _ => value,
+        }
     }
 }

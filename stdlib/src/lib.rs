@@ -26,9 +26,13 @@ pub fn install(language: &mut Language) {
     for (name, text) in modules() {
         language.module(name, *text);
     }
+    let lines = include_str!("../moved.txt").lines().filter(|line| !line.starts_with('#'));
+    for (old, new) in lines.filter_map(|line| line.split_once(' ')) {
+        language.moved(old, new.trim());
+    }
 }
 
-/// The name and text of each `std` module, sorted by name.
+/// The name and text of each `std` module, sorted by name. One in a folder is named `folder/name`.
 pub fn modules() -> &'static [(&'static str, &'static str)] {
     include!(concat!(env!("OUT_DIR"), "/modules.rs"))
 }

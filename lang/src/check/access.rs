@@ -53,7 +53,13 @@ impl Checker<'_> {
         let (root, links, lenient) = flatten(expr);
         let lenient = lenient || want == Want::Optional;
         let (head, used) = self.head(root, &links, expr.span);
+        let start = match used.checked_sub(1).map(|last| links[last]) {
+            Some(Link::Member(member)) => member.span,
+            _ => root.span,
+        };
         let (links, mark) = (&links[used..], self.printer.mark(expr.span));
+        let shape = self.follow(self.shape_at(start), links);
+        self.note_shape(expr.span, if lenient && !shape.is_unknown() { shape.optional() } else { shape });
         let keys: Vec<_> = links.iter().map(|link| self.key(*link)).collect();
         let mut printed = match head {
             Resolved::Printed(printed) => printed,
@@ -112,13 +118,15 @@ impl Checker<'_> {
         let nothing = Resolved::Printed("()".into());
         let Some(index) = *self.module().imports.get(name)? else { return (!self.has_value(name)).then_some(nothing) };
         let module = &self.modules[index];
-        if let Some(constant) = module.globals.get(&member.text) {
-            return Some(self.read_declared(constant.clone(), member.span));
+        if let Some(constant) = module.globals.get(&member.text).cloned() {
+            self.use_member(name, member);
+            return Some(self.read_declared(constant, member.span));
         }
         if self.has_value(name) {
             return None;
         }
         if let Some(&function) = module.functions.get(&member.text) {
+            self.use_member(name, member);
             return Some(Resolved::Printed(self.function_as_closure(function, member.span)));
         }
         if !module.doubtful.contains(&member.text) {
@@ -170,6 +178,7 @@ impl Checker<'_> {
         };
         self.refer_to(root, definition);
         self.refer_to(member.span, declared.span);
+        self.note_shape(member.span, self.shape_at(declared.span));
         self.needs(Traits::OUTPUTS, whole, "an output");
         let (printed, output_host) = host.map_or((String::new(), OutputHost::Only), |host| self.output_host(host));
         let read = Arc::new(OutputRead {

@@ -7,10 +7,6 @@ use crate::source::Span;
 use crate::suggest::{did_you_mean, either};
 use crate::syntax::ast::{self, Argument, Line, Name};
 
-pub const PARAM_TYPES: [Type; 9] =
-    [Type::String, Type::Int, Type::Bool, Type::Duration, Type::Ip, Type::Cidr, Type::List, Type::Map, Type::Secret];
-pub const TASK_ONLY_TYPES: [Type; 6] = [Type::Host, Type::Hosts, Type::Command, Type::Mode, Type::Strings, Type::Any];
-
 /// Checked arguments, by the names of their parameters.
 #[derive(Default)]
 pub struct Given(pub Vec<(String, Expr)>);
@@ -23,21 +19,6 @@ impl Given {
 }
 
 impl Checker<'_> {
-    pub(super) fn parameter(&mut self, parameter: &ast::Parameter, of_task: bool) -> Param {
-        let types = || PARAM_TYPES.iter().chain(TASK_ONLY_TYPES.iter().filter(|_| of_task)).copied();
-        let kind = types().find(|kind| kind.name() == parameter.kind.text).unwrap_or_else(|| {
-            let hint = format!("the types here are {}", types().map(Type::name).collect::<Vec<_>>().join(", "));
-            let problem =
-                self.problems.error(parameter.kind.span, format!("there is no type `{}` here", parameter.kind.text));
-            problem.hint(hint).suggest(did_you_mean(&parameter.kind.text, types().map(Type::name)));
-            Type::Any
-        });
-        let source = self.sources.file(parameter.name.span.file);
-        let doc = if of_task { source.doc_above(parameter.name.span.start as usize) } else { String::new() };
-        let default = parameter.default.as_ref().map(|default| self.sources.text(default.span).to_owned());
-        Param { required: default.is_none(), default, ..Param::new(&parameter.name.text, kind, &doc) }
-    }
-
     pub(super) fn line_arguments(&mut self, signature: &Signature, line: &Line, phase: Phase) -> Given {
         self.refer(line.verb.span, None, |_| (signature.usage(), signature.doc.clone()));
         self.arguments(signature, &line.arguments, line.verb.span, |checker, param, value| match param.name.as_str() {
@@ -45,6 +26,11 @@ impl Checker<'_> {
                 checker.condition(value, phase, ["check", "require"].contains(&line.verb.text.as_str()))
             }
             "else" => checker.conditionally(|checker| checker.expression(value, phase, Some(param))),
+            name if checker.language.signature(&signature.name).is_some()
+                && !signature.alternatives.iter().flatten().any(|other| other == name) =>
+            {
+                checker.option(value, phase, param)
+            }
             _ => checker.expression(value, phase, Some(param)),
         })
     }

@@ -4,7 +4,7 @@ use super::access::Want;
 use super::{Checker, Phase};
 use crate::eval::code::Traits;
 use crate::signature::FunctionDoc;
-use crate::source::Span;
+use crate::source::{Span, WORKING_FOLDER};
 use crate::suggest::{did_you_mean, either};
 use crate::syntax::ast::{Expr, ExprKind, Name};
 use crate::vocabulary::{self, IN_PLACE, PROBES, TAKING};
@@ -26,8 +26,9 @@ fn usage_of(function: &FunctionDoc) -> String {
 }
 
 impl Checker<'_> {
-    pub(super) fn call(&mut self, name: &Name, arguments: &[Expr], method: bool, usage: Usage) -> String {
-        if method && let Some(printed) = self.module_call(name, arguments) {
+    /// `whole` is the span of the call, which takes the type of its result.
+    pub(super) fn call(&mut self, whole: Span, name: &Name, arguments: &[Expr], method: bool, usage: Usage) -> String {
+        if method && let Some(printed) = self.module_call(whole, name, arguments) {
             return printed;
         }
         let counts = self.built_in_counts(&name.text);
@@ -35,10 +36,13 @@ impl Checker<'_> {
         if let Some(&own) = self.module().functions.get(&name.text)
             && (!is_built_in || !method && self.functions[own].doc.params.len() == arguments.len())
         {
-            return self.own_call(own, name, arguments);
+            return self.own_call(whole, own, name, arguments);
         }
         if is_built_in {
-            return self.built_in_call(name, arguments, usage);
+            let printed = self.built_in_call(name, arguments, usage);
+            let shape = self.of_built_in(&name.text, arguments);
+            self.note_shape(whole, shape);
+            return printed;
         }
         let printed = self.print_all(arguments);
         if counts.is_empty() && !method && self.is_own_variable(&name.text) {
@@ -112,11 +116,12 @@ impl Checker<'_> {
     }
 
     /// `a.f()`, if `a` is a module and is not meant as a value.
-    fn module_call(&mut self, name: &Name, arguments: &[Expr]) -> Option<String> {
+    fn module_call(&mut self, whole: Span, name: &Name, arguments: &[Expr]) -> Option<String> {
         let alias = arguments[0].as_name()?;
         let module = self.module().imports.get(alias)?.map(|index| &self.modules[index]);
         if let Some(&function) = module.and_then(|module| module.functions.get(&name.text)) {
-            return Some(self.own_call(function, name, &arguments[1..]));
+            self.use_member(alias, name);
+            return Some(self.own_call(whole, function, name, &arguments[1..]));
         }
         if self.has_value(alias) {
             return None;
@@ -136,7 +141,9 @@ impl Checker<'_> {
 
     fn use_function(&mut self, index: usize, span: Span) {
         let (summary, doc) = (self.functions[index].summary.clone(), self.functions[index].doc.clone());
-        self.refer(span, Some(self.functions[index].span), |_| (format!("fn {}", usage_of(&doc)), doc.doc.clone()));
+        self.refer(span, Some(self.functions[index].span), |checker| {
+            (format!("fn {}", checker.functions[index].usage()), doc.doc.clone())
+        });
         if summary.traits.contains(Traits::PROBES) {
             self.needs(Traits::PROBES, span, &format!("`{}`, which probes a host,", doc.name));
         }
@@ -146,23 +153,42 @@ impl Checker<'_> {
         }
     }
 
-    fn own_call(&mut self, index: usize, name: &Name, arguments: &[Expr]) -> String {
+    fn own_call(&mut self, whole: Span, index: usize, name: &Name, arguments: &[Expr]) -> String {
         self.use_function(index, name.span);
         let doc = &self.functions[index].doc;
         if doc.params.len() != arguments.len() {
             self.wrong_count(name, &[doc.params.len()], arguments.len(), 0, vec![usage_of(doc)]);
         }
-        format!("{}f{index}({})", self.printer.mark(name.span), self.print_all(arguments))
+        let fields = self.functions[index].fields.clone();
+        let print = |(position, argument): (usize, &Expr)| {
+            let printed = self.print(argument);
+            let Some(field) = fields.get(position).filter(|field| !field.shape.is_unknown()) else { return printed };
+            self.expect(argument, field);
+            self.conformed(&printed, field, argument.span)
+        };
+        let printed: Vec<_> = arguments.iter().enumerate().map(print).collect();
+        self.note_shape(whole, self.functions[index].result_shape());
+        self.print_call(index, &printed, name.span)
+    }
+
+    /// Types are applied where a function is called, so that a value which doesn't fit is shown there.
+    fn print_call(&mut self, index: usize, arguments: &[String], span: Span) -> String {
+        let call = format!("{}f{index}({})", self.printer.mark(span), arguments.join(", "));
+        match self.functions[index].result.clone() {
+            Some(result) => self.conformed(&call, &result, span),
+            None => call,
+        }
     }
 
     /// A function's name where a closure is wanted, as in `nodes.map(address_of)`.
     pub(super) fn function_as_closure(&mut self, index: usize, span: Span) -> String {
         self.use_function(index, span);
-        let parameters = (0..self.functions[index].doc.params.len())
-            .map(|number| format!("a{number}"))
-            .collect::<Vec<_>>()
-            .join(", ");
-        format!("(|{parameters} | f{index}({parameters}))")
+        self.results.insert(span, self.functions[index].result_shape());
+        let fields = self.functions[index].fields.clone();
+        let parameters: Vec<_> = (0..fields.len()).map(|number| format!("a{number}")).collect();
+        let arguments: Vec<_> =
+            parameters.iter().zip(&fields).map(|(name, field)| self.conformed(name, field, span)).collect();
+        format!("(|{} | {})", parameters.join(", "), self.print_call(index, &arguments, span))
     }
 
     fn built_in_call(&mut self, name: &Name, arguments: &[Expr], usage: Usage) -> String {
@@ -195,12 +221,14 @@ impl Checker<'_> {
                 self.secret_reads += 1;
             }
             ("env", [variable, ..]) => self.env_names.extend(variable.as_text().map(String::from)),
+            ("local_path", _) => [WORKING_FOLDER, "HOME"].into_iter().for_each(|name| drop(self.files.env(name, true))),
             ("template", [path, vars]) => self.template(path, vars),
             _ => {}
         }
         let mut printed = Vec::new();
         for (index, argument) in arguments.iter().enumerate() {
             let is_range = matches!(&argument.kind, ExprKind::Binary { operator, .. } if operator.starts_with(".."));
+            self.note_closure(text, &arguments[0], argument);
             printed.push(match usage {
                 _ if index == 0 && is_range && text != "contains" => format!("to_list({})", self.print(argument)),
                 Usage::Condition => self.operand(argument),
@@ -241,6 +269,7 @@ impl Checker<'_> {
         let in_place =
             usage == Usage::Effect || self.is_place(subject) && (ADDING.contains(&text) || TAKING.contains(&text));
         let subject = if in_place { self.place(subject) } else { self.print(subject) };
+        arguments[1..].iter().for_each(|argument| self.note_closure(text, &arguments[0], argument));
         let rest: Vec<_> = arguments[1..].iter().map(|argument| format!("kf_keep({})", self.print(argument))).collect();
         let call = format!("{}{text}({})", self.printer.mark(name.span), rest.join(", "));
         if in_place { format!("{subject}.{call}") } else { format!("({{ let t = {subject}; t.{call} ?? t }})") }

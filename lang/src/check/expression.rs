@@ -6,60 +6,49 @@ use std::sync::Arc;
 use super::names::Resolved;
 use super::{Checker, Phase};
 use crate::eval::code::{Checked, Code, Expr, Form, FormKind, Traits};
+use crate::shape::{Field, Shape};
 use crate::shell;
 use crate::signature::{Param, Type};
 use crate::source::Span;
 use crate::syntax::ast::{self, ExprKind, Name};
 use crate::value::Value;
 
-/// Says what is wrong if an expression's form alone shows that it is not of a type.
-fn wrong_form(expr: &ast::Expr, kind: Type) -> Option<&'static str> {
-    let (found, fits): (_, &[Type]) = match expr.kind {
-        ExprKind::Text(_) => {
-            ("a string", &[Type::String, Type::Secret, Type::Ip, Type::Cidr, Type::Mode, Type::Strings])
-        }
-        ExprKind::Command(_) => ("a command", &[Type::Command]),
-        ExprKind::List(_) => ("a list", &[Type::List, Type::Strings, Type::Hosts, Type::Host]),
-        ExprKind::Map(_) => ("a map", &[Type::Map]),
-        _ => return None,
-    };
-    (kind != Type::Any && !fits.contains(&kind)).then_some(found)
-}
-
-fn type_hint(expr: &ast::Expr, kind: Type, written: &str) -> Option<String> {
-    let is_text = expr.as_text().is_some() || matches!(expr.kind, ExprKind::Text(_));
-    Some(match (kind, &expr.kind) {
-        (Type::Command, _) if is_text => "put it in backticks; a string is never run as a command".into(),
-        (Type::Host | Type::Hosts, _) if is_text => {
-            format!("a host is not a string; write its bare name, or hosts[{written}]")
-        }
-        (Type::Duration, ExprKind::Literal(Value::Int(number))) => format!("add a unit: {number}s, {number}m"),
-        (Type::Duration | Type::Int | Type::Bool, ExprKind::Literal(Value::Text(_))) => "leave out the quotes".into(),
-        (Type::Mode | Type::String, ExprKind::Literal(Value::Int(_) | Value::Float(_))) => {
-            format!("put it in quotes: \"{written}\"")
-        }
-        (Type::String, ExprKind::Command(_)) => "for a command's output, write sh(`...`).text".into(),
-        _ => return None,
-    })
-}
-
 impl Checker<'_> {
     pub(super) fn expression(&mut self, expr: &ast::Expr, phase: Phase, expected: Option<&Param>) -> Expr {
         let checked = self.whole(expr.span, phase, expected, |checker| checker.code(expr));
-        let Some(param) = expected else { return checked };
-        let mistake = match checked.constant() {
-            Some(value) => param.coerce(value.clone()).err(),
-            None => wrong_form(expr, param.kind)
-                .map(|found| format!("`{}` must be {}, not {found}", param.name, param.kind.expected())),
-        };
-        if let Some(message) = mistake {
-            let choices = param.one_of.iter().filter_map(Value::as_text);
-            let nearest = expr.as_text().and_then(|text| crate::did_you_mean(text, choices));
-            self.problems
-                .error(expr.span, message)
-                .suggest(type_hint(expr, param.kind, self.sources.text(expr.span)).or(nearest));
-        }
+        expected.into_iter().for_each(|param| self.expect_plain(expr, param, checked.constant()));
         checked
+    }
+
+    /// An expression whose value goes to a parameter or field that a recipe has declared.
+    pub(super) fn shaped(&mut self, expr: &ast::Expr, phase: Phase, field: &Field) -> Expr {
+        if field.shape.is_plain() {
+            return self.expression(expr, phase, Some(&field.param));
+        }
+        self.whole(expr.span, phase, None, |checker| checker.conforming(expr, field.clone()))
+    }
+
+    fn conforming(&mut self, expr: &ast::Expr, field: Field) -> Code {
+        let code = self.code(expr);
+        self.expect(expr, &field);
+        self.note_secrets_of(&field.shape);
+        Code::Conform(Arc::new(field), code.into())
+    }
+
+    /// The option of an action or host. If it may be left out, so may it be given a value of an optional type.
+    pub(super) fn option(&mut self, expr: &ast::Expr, phase: Phase, param: &Param) -> Expr {
+        let mut option = self.expression(expr, phase, Some(param));
+        if let Some(checked) =
+            Arc::get_mut(&mut option.checked).filter(|_| !param.required && self.shape_of(expr).is_optional())
+        {
+            let field = Field { shape: Shape::Plain(param.kind).optional(), ..Field::plain(param) };
+            let code = replace(&mut checked.code, Code::List(Vec::new()));
+            (checked.code, checked.expected) = (Code::Conform(Arc::new(field), code.into()), None);
+            if param.kind == Type::Secret {
+                checked.summary.traits |= Traits::SECRETS | Traits::SENSITIVE;
+            }
+        }
+        option
     }
 
     /// An expression that must give a `kind`, which messages call `name`.
@@ -107,7 +96,19 @@ impl Checker<'_> {
     }
 
     fn code(&mut self, expr: &ast::Expr) -> Code {
+        let code = self.outer_code(expr);
+        self.infer(expr);
+        code
+    }
+
+    fn outer_code(&mut self, expr: &ast::Expr) -> Code {
         let printed = match &expr.kind {
+            ExprKind::Typed { name, kind, value } => {
+                let field = self.annotated(name, kind);
+                let (shape, code) = (field.shape.clone(), self.conforming(value, field));
+                self.note_shape(expr.span, shape);
+                return code;
+            }
             ExprKind::Literal(value) => return Code::Constant(Arc::new(value.clone())),
             ExprKind::Text(template) => return self.fill(template, expr, false),
             ExprKind::Command(template) => {

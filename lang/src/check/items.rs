@@ -8,6 +8,7 @@ use super::{Checker, Phase};
 use crate::body::WatchCheck;
 use crate::eval::code::{Expr, Traits, Variable};
 use crate::item::{GroupDoc, Header, Item, ParamSource};
+use crate::shape::Field;
 use crate::signature::{Signature, Type};
 use crate::source::Span;
 use crate::suggest::did_you_mean;
@@ -43,7 +44,11 @@ pub fn signature(verb: &str) -> &'static Signature {
 impl Checker<'_> {
     pub(super) fn items(&mut self, statements: &[Statement], container: Container) -> Vec<Item> {
         self.refuse_ambiguous_commas(statements);
-        self.scoped(|checker| statements.iter().filter_map(|statement| checker.item(statement, container)).collect())
+        let outer = self.defaults.clone();
+        let items = self
+            .scoped(|checker| statements.iter().filter_map(|statement| checker.item(statement, container)).collect());
+        self.defaults = outer;
+        items
     }
 
     /// The statement's first word.
@@ -66,6 +71,22 @@ impl Checker<'_> {
         let recipe_only = container.owner == Owner::File && !self.module().main;
         Some(match &statement.kind {
             StatementKind::Broken => return None,
+            _ if statement.internal && !top => {
+                return self.misplaced(
+                    statement,
+                    "must be at the top level of the file",
+                    "only there can other files see a name",
+                );
+            }
+            StatementKind::Record { name, fields } if top => {
+                self.check_field_defaults(name, fields);
+                return None;
+            }
+            StatementKind::Defaults(lines) => {
+                self.take_defaults(lines);
+                return None;
+            }
+            StatementKind::Host { label, options } => self.host(label, options),
             StatementKind::Use { .. } | StatementKind::Function { .. } if top => return None,
             StatementKind::Task { name, parameters, body } if top => {
                 self.task(name, parameters, body);
@@ -73,11 +94,11 @@ impl Checker<'_> {
             }
             StatementKind::Let { name, value } => self.constant(name, value, top),
             StatementKind::Line(line) => return self.item_line(statement, line, container),
-            _ if recipe_only => {
+            _ if recipe_only && !matches!(statement.kind, StatementKind::For { .. } | StatementKind::If { .. }) => {
                 return self.misplaced(
                     statement,
                     "can't stand at the top of a module",
-                    "a module holds `use`, `let`, `fn` and `task`",
+                    "a module holds `use`, `let`, `fn`, `record`, `action`, `task` and `host`",
                 );
             }
             StatementKind::Param { parameter, options } if top => self.param(parameter, options, span),
@@ -85,10 +106,12 @@ impl Checker<'_> {
                 self.group(label, options);
                 return None;
             }
-            StatementKind::Host { label, options } if container.owner == Owner::File => self.host(label, options),
             StatementKind::Step { section, fingerprint } => Item::Step {
                 header: self.header(&section.label, section.on.as_ref(), span),
-                body: self.step(&section.body, section.label.value.span, fingerprint).into(),
+                body: {
+                    let body = self.step(&section.body, section.label.value.span, fingerprint);
+                    self.defaults.fill(body).into()
+                },
             },
             StatementKind::Stage(section) => {
                 let header = self.header(&section.label, section.on.as_ref(), span);
@@ -106,13 +129,10 @@ impl Checker<'_> {
             },
             StatementKind::Call(call) => return self.task_call(call, span),
             StatementKind::Parallel(body) => Item::Parallel(self.items(body, nested)),
-            StatementKind::For { name, list, body } => self.scoped(|checker| {
-                let list = checker.typed(list, Phase::Planning, "for", Type::List);
-                Item::For {
-                    list,
-                    variable: checker.declare_bound(name, false, true),
-                    body: checker.items(body, nested),
-                }
+            StatementKind::For { name, list, body } => self.scoped(|checker| Item::For {
+                list: checker.loop_list(name, list, Phase::Planning),
+                variable: checker.declare_bound(name, false, true),
+                body: checker.items(body, nested),
             }),
             StatementKind::If { condition, then, otherwise } => Item::If {
                 condition: self.condition(condition, Phase::Planning, false),
@@ -192,6 +212,20 @@ impl Checker<'_> {
         (value, self.secret_reads > before && (traits.contains(Traits::SECRETS) || !traits.contains(Traits::PROBES)))
     }
 
+    /// The same, and gives the name its value's type.
+    pub(super) fn named_value(&mut self, name: &Name, value: &ast::Expr, phase: Phase) -> (Expr, bool) {
+        let checked = self.let_value(value, phase);
+        self.note_named(name, value);
+        checked
+    }
+
+    /// Checks the list of `for NAME in LIST`, and gives the name its items' type.
+    pub(super) fn loop_list(&mut self, name: &Name, list: &ast::Expr, phase: Phase) -> Expr {
+        let checked = self.typed(list, phase, "for", Type::List);
+        self.note_item(name, list);
+        checked
+    }
+
     fn global(&self, name: &Name) -> Variable {
         let Meaning::Planned(variable) = self.module().globals[&name.text].meaning else {
             unreachable!("globals are planned")
@@ -200,7 +234,7 @@ impl Checker<'_> {
     }
 
     fn constant(&mut self, name: &Name, value: &ast::Expr, top: bool) -> Item {
-        let (value, secret) = self.let_value(value, if top { Phase::Planning } else { Phase::OnHost });
+        let (value, secret) = self.named_value(name, value, if top { Phase::Planning } else { Phase::OnHost });
         if !top {
             return Item::Let { variable: self.declare_bound(name, secret, false), value };
         }
@@ -218,24 +252,27 @@ impl Checker<'_> {
     }
 
     fn param(&mut self, parameter: &ast::Parameter, options: &[Argument], span: Span) -> Item {
-        let mut param = self.parameter(parameter, false);
-        let unlimited = param.clone();
-        let mut given = self.arguments(signature("param"), options, span, |checker, option, value| {
-            checker.expression(value, Phase::Planning, Some(if option.name == "example" { &unlimited } else { option }))
-        });
+        let unlimited = self.parameter(parameter, true);
+        let mut param = unlimited.param.clone();
+        let mut given =
+            self.arguments(signature("param"), options, span, |checker, option, value| match option.name.as_str() {
+                "example" => checker.shaped(value, Phase::Planning, &unlimited),
+                _ => checker.expression(value, Phase::Planning, Some(option)),
+            });
         let above = self.sources.file(span.file).doc_above(span.start as usize);
         param.doc = self.literal(&mut given, "doc").map_or(above, |doc| doc.to_string());
         param.one_of =
             self.literal(&mut given, "one_of").and_then(|list| list.as_list().map(Vec::from)).unwrap_or_default();
-        if let Some(why) = param.one_of.iter().find_map(|choice| unlimited.coerce(choice.clone()).err()) {
+        if let Some(why) = param.one_of.iter().find_map(|choice| unlimited.param.coerce(choice.clone()).err()) {
             self.problems.error(parameter.name.span, format!("in `one_of:`, {why}"));
         }
         let example = given.take("example");
         param.example = example.as_ref().map(|example| self.sources.text(example.span).into());
-        let default = parameter.default.as_ref().map(|default| self.expression(default, Phase::Planning, Some(&param)));
+        let field = Field { param: param.clone(), ..unlimited };
+        let default = parameter.default.as_ref().map(|default| self.shaped(default, Phase::Planning, &field));
         let variable = self.global(&parameter.name);
         self.declared.params.push(param);
-        self.declared.param_sources.push(ParamSource { variable, default, example, span: parameter.name.span });
+        self.declared.param_sources.push(ParamSource { variable, default, example, field });
         Item::Param(self.declared.params.len() - 1)
     }
 
@@ -255,7 +292,7 @@ impl Checker<'_> {
     fn host(&mut self, label: &Label, options: &[Argument]) -> Item {
         let given = self.arguments(signature("host"), options, label.value.span, |checker, param, value| {
             let planned = ["groups", "vars", "local"].contains(&param.name.as_str());
-            checker.expression(value, if planned { Phase::Planning } else { Phase::Connection }, Some(param))
+            checker.option(value, if planned { Phase::Planning } else { Phase::Connection }, param)
         });
         Item::Host { name: self.label(label, true), options: given.0 }
     }

@@ -4,7 +4,12 @@ mod access;
 mod after;
 mod arguments;
 mod call;
+mod defaults;
+mod expect;
 mod expression;
+mod function;
+mod import;
+mod infer;
 mod items;
 mod lasting;
 mod module;
@@ -14,21 +19,24 @@ mod print;
 mod step;
 mod task;
 pub mod template;
+mod types;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 
 use crate::diagnostic::Problems;
-use crate::eval::code::{Summary, Traits};
+use crate::eval::code::{Expr, Summary, Traits};
 use crate::eval::program::Printer;
 use crate::files::Files;
-use crate::item::{GroupDoc, Item, ParamSource, Task};
+use crate::item::{GroupDoc, Item, Member, ParamSource, Task};
 use crate::language::Language;
+use crate::shape::Shape;
 use crate::signature::{FunctionDoc, Param};
 use crate::source::{Sources, Span};
 
-pub use arguments::{PARAM_TYPES, TASK_ONLY_TYPES};
+pub use infer::CURSOR;
 pub use module::Module;
 pub use names::BUILT_IN_NAMES;
+pub use types::{PARAM_TYPES, TASK_ONLY_TYPES};
 
 /// What the planner needs of a checked recipe.
 #[derive(Default)]
@@ -39,6 +47,9 @@ pub struct Declarations {
     pub tasks: Vec<Task>,
     pub first_own_task: usize,
     pub own_functions: Vec<FunctionDoc>,
+    pub members: Vec<Member>,
+    /// The defaults of records' fields, by their numbers.
+    pub field_defaults: HashMap<usize, Expr>,
     pub params: Vec<Param>,
     pub param_sources: Vec<ParamSource>,
     pub groups: Vec<GroupDoc>,
@@ -94,12 +105,23 @@ pub struct Checker<'a> {
 
     /// Each module comes after those that it uses, so the one being checked is the last.
     pub modules: Vec<Module>,
-    pub functions: Vec<module::Function>,
+    pub functions: Vec<function::Function>,
     outline: outline::Outline,
     visible: names::Visible,
     /// The outline's block that is being checked.
     block: usize,
     bound_variables: usize,
+    field_defaults: usize,
+    /// The types that are known, by the span of the expression or of the declared name.
+    shapes: HashMap<Span, Shape>,
+    /// The type of which [`CURSOR`] is read.
+    pub at_cursor: Option<Shape>,
+    /// What a function gives, by the span at which its name stands for a closure.
+    results: HashMap<Span, Shape>,
+    /// What the `defaults` blocks above say, for the steps below.
+    defaults: defaults::Defaults,
+    /// What the function being checked must give.
+    result: Option<std::sync::Arc<crate::shape::Field>>,
 
     phase: Phase,
     /// What the expression being checked has read so far.
@@ -137,6 +159,12 @@ impl<'a> Checker<'a> {
             visible: names::Visible::default(),
             block: 0,
             bound_variables: 0,
+            field_defaults: 0,
+            shapes: HashMap::new(),
+            results: HashMap::new(),
+            at_cursor: None,
+            defaults: defaults::Defaults::default(),
+            result: None,
             phase: Phase::Planning,
             summary: Summary::default(),
             calls: Vec::new(),

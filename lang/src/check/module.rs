@@ -1,23 +1,21 @@
 //! Files: `use`, and the names that a file declares at its top level.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::{Component, Path, PathBuf};
+use std::path::Path;
+use std::sync::Arc;
 
-use petgraph::graph::{DiGraph, NodeIndex};
-
+use super::Checker;
 use super::items::Container;
 use super::names::{BUILT_IN_NAMES, Declared, Meaning};
-use super::{Checker, Phase};
-use crate::eval::code::{Summary, Variable};
-use crate::item::Task;
-use crate::limits;
-use crate::signature::{FunctionDoc, Signature};
-use crate::source::{Source, Span};
-use crate::suggest::did_you_mean;
+use crate::eval::code::Variable;
+use crate::item::{Member, MemberKind, Task};
+use crate::shape::{Field, Record};
+use crate::signature::{Signature, Type};
+use crate::source::{Source, Span, normalise};
 use crate::syntax::ast::{Call, Expr, ExprKind, Name, Statement, StatementKind};
 use crate::syntax::{self, File};
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Module {
     pub path: String,
     /// It is the recipe, and not one of its modules.
@@ -28,6 +26,10 @@ pub struct Module {
     pub globals: BTreeMap<String, Declared>,
     pub functions: BTreeMap<String, usize>,
     pub tasks: BTreeMap<String, (usize, Span)>,
+    pub records: BTreeMap<String, Arc<Record>>,
+    pub internal: BTreeSet<String>,
+    /// The members that are here only for old recipes, each with the module that has it now and its name there.
+    pub moved: BTreeMap<String, (String, String)>,
     /// Hosts and groups: where each is first named, and whether that declares it. The rest must come from an inventory.
     pub hosts: BTreeMap<String, (Span, bool)>,
     /// Those of `hosts` that no variable turned out to hide.
@@ -36,26 +38,6 @@ pub struct Module {
     pub template_names: BTreeSet<String>,
     /// Its place in the outline.
     pub(super) block: usize,
-}
-
-pub struct Function {
-    pub span: Span,
-    pub doc: FunctionDoc,
-    /// What it reads, through the functions that it calls too.
-    pub summary: Summary,
-}
-
-/// Removes `.` and `..`, so that one file has one path.
-fn normalise(path: &str) -> String {
-    let mut plain = PathBuf::new();
-    for part in Path::new(path).components().filter(|part| *part != Component::CurDir) {
-        if part == Component::ParentDir && plain.file_name().is_some() {
-            plain.pop();
-        } else {
-            plain.push(part);
-        }
-    }
-    plain.to_string_lossy().into_owned()
 }
 
 impl Checker<'_> {
@@ -82,28 +64,32 @@ impl Checker<'_> {
     }
 
     /// `chain` is the files that are being read, from the recipe to this one.
-    fn file(&mut self, source: Source, chain: &mut Vec<String>) {
+    pub(super) fn file(&mut self, source: Source, chain: &mut Vec<String>) {
         let id = self.sources.add(source);
         let source = self.sources.file(id).clone();
         let File { statements, doubtful } = syntax::parse(id, &source.text, &mut self.problems);
         let mut module = Module { path: source.path.clone(), main: chain.len() == 1, doubtful, ..Module::default() };
         for statement in &statements {
-            if let StatementKind::Use { path, standard, alias } = &statement.kind {
+            if let StatementKind::Use { path, by_name, alias } = &statement.kind {
                 let stem = Path::new(&path.text).file_stem().unwrap_or_default().to_string_lossy().replace('-', "_");
                 let name = alias.as_ref().map_or(stem, |alias| alias.text.clone());
-                if module.imports.insert(name.clone(), self.import(path, *standard, chain)).is_some() {
+                if module.imports.insert(name.clone(), self.import(path, *by_name, chain)).is_some() {
                     self.problems
                         .error(path.span, format!("a module is already named `{name}`"))
                         .hint("name this one with `as NAME`");
                 }
             }
         }
+        for used in module.imports.values().flatten() {
+            module.hosts.extend(self.modules[*used].hosts.clone());
+        }
         module.block = self.outline.add_block(None);
         self.modules.push(module);
         self.declared.first_own_task = self.declared.tasks.len();
         let first_function = self.functions.len();
+        self.declare_records(&statements);
         statements.iter().for_each(|statement| self.hoist(statement, &source));
-        statements.iter().for_each(|statement| self.find_hosts(statement));
+        statements.iter().for_each(|statement| self.find_hosts(statement, false));
         self.block = self.module().block;
         self.outline_block(self.block, &statements);
         for statement in &statements {
@@ -114,53 +100,52 @@ impl Checker<'_> {
         self.check_functions(&statements, first_function);
         let items = self.items(&statements, Container::TOP);
         self.declared.items.extend(items);
+        self.find_declaring_tasks();
+        if self.module().main {
+            let public = statements.iter().filter(|statement| !statement.internal);
+            self.declared.members = public.filter_map(|statement| self.member(statement, &source)).collect();
+        }
     }
 
-    fn import(&mut self, path: &Name, standard: bool, chain: &mut Vec<String>) -> Option<usize> {
-        let full =
-            if standard { path.text.clone() } else { normalise(&self.sources.resolve_path(path.span, &path.text)) };
-        if let Some(at) = chain.iter().position(|open| *open == full) {
-            let message = format!("modules use each other in a circle: {} -> {full}", chain[at..].join(" -> "));
-            self.problems.error(path.span, message).hint("move what they share into a third module");
-            return None;
-        }
-        let known = self.modules.iter().position(|module| module.path == full);
-        let index = known.or_else(|| {
-            let text = self.read_module(path, standard.then(|| &path.text["std/".len()..]), &full, chain.len())?;
-            chain.push(full.clone());
-            self.file(Source::new(&full, &text, standard), chain);
-            chain.pop();
-            Some(self.modules.len() - 1)
-        })?;
-        let file = self.sources.find(&full)?;
-        self.refer(path.span, Some(Span::new(file, 0..0)), |checker| {
-            (full, checker.sources.file(file).opening_comment())
-        });
-        Some(index)
-    }
-
-    fn read_module(&mut self, path: &Name, standard: Option<&str>, full: &str, open: usize) -> Option<String> {
-        if self.modules.len() + open > limits::MODULES {
-            self.problems.error(path.span, format!("a recipe can't use more than {} modules", limits::MODULES));
-            return None;
-        }
-        let built_in = self.language.modules().find(|(name, _)| Some(*name) == standard).map(|(_, text)| text);
-        let error = match self.files.read(full, built_in) {
-            Ok(text) => return Some(text),
-            Err(error) => error,
-        };
-        match standard.filter(|_| built_in.is_none()) {
-            Some(name) => {
-                let all = format!("the modules are {}", self.language.module_names().collect::<Vec<_>>().join(", "));
-                let problem = self.problems.error(path.span, format!("there is no module {full}"));
-                problem.hint(all).suggest(did_you_mean(name, self.language.module_names()))
+    fn member(&self, statement: &Statement, source: &Source) -> Option<Member> {
+        let module = self.module();
+        let (kind, name, fields, result) = match &statement.kind {
+            StatementKind::Let { name, .. } => (MemberKind::Constant, name, Vec::new(), None),
+            StatementKind::Record { name, .. } => {
+                (MemberKind::Record, name, module.records.get(&name.text)?.fields.clone(), None)
             }
-            None => self
-                .problems
-                .error(path.span, format!("can't read {full}: {error}"))
-                .hint("the path starts from this file's folder"),
+            StatementKind::Task { name, .. } => {
+                (MemberKind::Task, name, self.declared.tasks[module.tasks[&name.text].0].fields.clone(), None)
+            }
+            StatementKind::Function { name, .. } => {
+                let function = &self.functions[module.functions[&name.text]];
+                let fields = function.fields.iter().map(|field| Field::clone(field)).collect();
+                (MemberKind::Function, name, fields, function.result.as_ref().map(|result| result.shape.clone()))
+            }
+            _ => return None,
         };
-        None
+        Some(Member {
+            kind,
+            name: name.text.clone(),
+            doc: source.doc_above(statement.span.start as usize),
+            fields,
+            result,
+        })
+    }
+
+    /// Marks the file's tasks that declare hosts, by themselves or through the tasks that they call.
+    fn find_declaring_tasks(&mut self) {
+        let (own, tasks) = (self.declared.first_own_task, &mut self.declared.tasks);
+        let is_new = |task: &Task, tasks: &[Task]| {
+            !task.declares_hosts && task.body.iter().any(|item| item.declares_hosts(tasks))
+        };
+        loop {
+            let found: Vec<_> = (own..tasks.len()).filter(|&index| is_new(&tasks[index], tasks)).collect();
+            if found.is_empty() {
+                return;
+            }
+            found.into_iter().for_each(|index| tasks[index].declares_hosts = true);
+        }
     }
 
     /// Declares a top-level name, so that it can be used above its definition.
@@ -168,32 +153,44 @@ impl Checker<'_> {
         let doc = || source.doc_above(statement.span.start as usize);
         let (name, first) = match &statement.kind {
             StatementKind::Param { parameter, .. } => {
-                (&parameter.name, self.hoist_global(&parameter.name, parameter.kind.text == "secret"))
+                let field = self.parameter(parameter, true);
+                self.note_parameter(&parameter.name, &field.shape);
+                (&parameter.name, self.hoist_global(&parameter.name, field.param.kind == Type::Secret))
             }
-            StatementKind::Let { name, .. } => (name, self.hoist_global(name, false)),
-            StatementKind::Function { name, parameters, .. } => {
-                let params = parameters.iter().map(|parameter| parameter.text.clone()).collect();
-                let (doc, index) = (FunctionDoc { name: name.text.clone(), params, doc: doc() }, self.functions.len());
-                self.functions.push(Function { span: name.span, doc, summary: Summary::default() });
-                (
-                    name,
-                    self.module_mut()
-                        .functions
-                        .insert(name.text.clone(), index)
-                        .map(|first| self.functions[first].span),
-                )
+            StatementKind::Let { name, value } => {
+                if let ExprKind::Typed { kind, .. } = &value.kind {
+                    let shape = self.annotated(name, kind).shape;
+                    self.note_shape(name.span, shape);
+                }
+                (name, self.hoist_global(name, false))
             }
+            StatementKind::Function { name, parameters, result, .. } => {
+                let index = self.declare_function(name, parameters, result.as_ref(), doc());
+                let first = self.module_mut().functions.insert(name.text.clone(), index);
+                (name, first.map(|first| self.functions[first].span))
+            }
+            StatementKind::Record { name, .. } => (name, None),
             StatementKind::Task { name, parameters, .. } => {
-                let params = parameters.iter().map(|parameter| self.parameter(parameter, true)).collect();
+                let fields: Vec<_> = parameters.iter().map(|parameter| self.parameter(parameter, false)).collect();
+                let params = fields.iter().map(|field| field.param.clone()).collect();
                 let (signature, index) =
                     (Signature { params, ..Signature::new(&name.text, &doc()) }, self.declared.tasks.len());
-                self.declared.tasks.push(Task { signature, parameters: Vec::new(), body: Vec::new() });
+                self.declared.tasks.push(Task {
+                    signature,
+                    fields,
+                    declares_hosts: false,
+                    parameters: Vec::new(),
+                    body: Vec::new(),
+                });
                 let block = self.outline.add_block(None);
                 self.outline.tasks.push(block);
                 (name, self.module_mut().tasks.insert(name.text.clone(), (index, name.span)).map(|(_, span)| span))
             }
             _ => return,
         };
+        if statement.internal {
+            self.module_mut().internal.insert(name.text.clone());
+        }
         if first.is_some() {
             self.problems
                 .error(name.span, format!("`{}` is already defined", name.text))
@@ -215,10 +212,7 @@ impl Checker<'_> {
     }
 
     /// Collects the names of hosts and groups: those declared, and those that stand where only hosts can.
-    fn find_hosts(&mut self, statement: &Statement) {
-        if !self.module().main {
-            return;
-        }
+    fn find_hosts(&mut self, statement: &Statement, in_task: bool) {
         match &statement.kind {
             StatementKind::Host { label, options } | StatementKind::Group { label, options } => {
                 self.declare_host(&label.value);
@@ -231,9 +225,13 @@ impl Checker<'_> {
                         std::slice::from_ref(&option.value)
                     };
                     groups.iter().for_each(|group| self.declare_host(group));
-                    self.declared.joined_groups.extend(groups.iter().filter_map(Expr::as_text).map(String::from));
+                    // A task that is never called must leave no group behind.
+                    let joined = groups.iter().filter_map(Expr::as_text).filter(|_| !in_task);
+                    self.declared.joined_groups.extend(joined.map(String::from));
                 }
             }
+            // Only a recipe takes hosts from an inventory.
+            _ if !self.module().main => {}
             StatementKind::Step { section, .. } | StatementKind::Stage(section) | StatementKind::Watch(section) => {
                 section.on.iter().for_each(|on| self.expect_hosts(on));
             }
@@ -243,7 +241,8 @@ impl Checker<'_> {
             }
             _ => {}
         }
-        statement.children().for_each(|child| self.find_hosts(child));
+        let in_task = in_task || matches!(statement.kind, StatementKind::Task { .. });
+        statement.children().for_each(|child| self.find_hosts(child, in_task));
     }
 
     fn declare_host(&mut self, name: &Expr) {
@@ -265,35 +264,6 @@ impl Checker<'_> {
             ExprKind::Binary { left, right, .. } => [left, right].into_iter().for_each(|side| self.expect_hosts(side)),
             _ => {}
         }
-    }
-
-    /// Checks a file's functions, and then gives each the summaries of those that it calls.
-    fn check_functions(&mut self, statements: &[Statement], first: usize) {
-        let mut graph = DiGraph::<(), ()>::new();
-        (first..self.functions.len()).for_each(|_| _ = graph.add_node(()));
-        self.phase = Phase::Function;
-        let mut index = first;
-        for statement in statements {
-            let StatementKind::Function { parameters, body, .. } = &statement.kind else { continue };
-            let (parameters, body) =
-                self.scoped(|checker| (checker.declare_parameters(parameters), checker.print(body)));
-            self.printer.function(&format!("f{index}"), &parameters, &body);
-            self.functions[index].summary = std::mem::take(&mut self.summary);
-            for callee in self.calls.drain(..).filter(|&callee| callee >= first) {
-                graph.add_edge(NodeIndex::new(index - first), NodeIndex::new(callee - first), ());
-            }
-            index += 1;
-        }
-        self.env_names.clear();
-        // Components come callees first.
-        for component in petgraph::algo::kosaraju_scc(&graph) {
-            let mut summary = Summary::default();
-            for reached in component.iter().flat_map(|&member| graph.neighbors(member).chain([member])) {
-                summary.include(&self.functions[first + reached.index()].summary);
-            }
-            component.iter().for_each(|member| self.functions[first + member.index()].summary = summary.clone());
-        }
-        self.declared.own_functions = self.functions[first..].iter().map(|function| function.doc.clone()).collect();
     }
 
     /// The module in which a call looks for its task.

@@ -130,6 +130,7 @@ impl Checker<'_> {
 
     pub(super) fn read_declared(&mut self, declared: Declared, span: Span) -> Resolved {
         self.refer_to(span, declared.name.span);
+        self.note_shape(span, self.shape_at(declared.name.span));
         self.secret_reads += usize::from(declared.secret);
         match declared.meaning {
             Meaning::Script { .. } => {
@@ -217,8 +218,8 @@ impl Checker<'_> {
             format!("`{name}` is a module; name one of its functions or constants")
         } else if self.outline.has_step_named(name) {
             format!("a step is not a value; read one of its outputs, as in {name}.NAME")
-        } else if self.language.module_names().any(|module| module == name) {
-            format!("add `use std/{name}` at the top")
+        } else if let Some(hint) = self.standard_module_hint(name) {
+            hint
         } else {
             let declare = "text needs quotes; a value is declared with `let` or `param`, and a group from an inventory with `group`";
             self.nearest_value(name).unwrap_or_else(|| declare.into())

@@ -1,6 +1,7 @@
 //! Prints operators and scripts as Rhai. A script's variable `x` becomes `v_x`, so that no name is reserved.
 
 use std::mem::replace;
+use std::sync::Arc;
 
 use super::access::Want;
 use super::call::Usage;
@@ -15,8 +16,20 @@ use crate::value::Value;
 impl Checker<'_> {
     /// Prints an expression whose value is wanted. The text can stand as an operand.
     pub(super) fn print(&mut self, expr: &Expr) -> String {
+        let printed = self.print_value(expr);
+        self.infer(expr);
+        printed
+    }
+
+    fn print_value(&mut self, expr: &Expr) -> String {
         let span = expr.span;
         match &expr.kind {
+            ExprKind::Typed { name, kind, value } => {
+                let (field, printed) = (Arc::new(self.annotated(name, kind)), self.print(value));
+                self.expect(value, &field);
+                self.note_shape(span, field.shape.clone());
+                self.conformed(&printed, &field, span)
+            }
             ExprKind::Literal(Value::Text(text)) => quoted(text),
             ExprKind::Literal(value @ (Value::Unit | Value::Bool(_) | Value::Int(0..))) => value.to_string(),
             ExprKind::Literal(value) => format!("kf_constant({})", self.printer.site(Site::Constant(value.clone()))),
@@ -28,14 +41,19 @@ impl Checker<'_> {
             }
             ExprKind::List(items) => format!("kf_keep([{}])", self.print_all(items)),
             ExprKind::Map(entries) => self.print_map(entries),
-            ExprKind::Call { name, arguments, method } => self.call(name, arguments, *method, Usage::Value),
+            ExprKind::Call { name, arguments, method } => self.call(span, name, arguments, *method, Usage::Value),
             ExprKind::Unary { operator, operand } if operator == "!" => format!("(!{})", self.truth(operand)),
             ExprKind::Unary { operator, operand } => {
                 format!("({}{operator}({}))", self.printer.mark(span), self.print(operand))
             }
             ExprKind::Binary { operator, left, right } => self.binary(operator, left, right, span),
             ExprKind::Closure { parameters, body } => self.repeated(false, |checker| {
-                format!("(|{} | {{ {} }})", checker.declare_parameters(parameters), checker.statement(body, true))
+                // A `return` in it leaves only the closure.
+                let result = checker.result.take();
+                let printed =
+                    format!("(|{} | {{ {} }})", checker.declare_parameters(parameters), checker.statement(body, true));
+                checker.result = result;
+                printed
             }),
             _ => format!("({{ {} }})", self.statement(expr, true)),
         }
@@ -91,7 +109,9 @@ impl Checker<'_> {
             kind => {
                 self.summary.traits |= Traits::TESTS;
                 match kind {
-                    ExprKind::Call { name, arguments, method } => self.call(name, arguments, *method, Usage::Condition),
+                    ExprKind::Call { name, arguments, method } => {
+                        self.call(expr.span, name, arguments, *method, Usage::Condition)
+                    }
                     _ => self.print(expr),
                 }
             }
@@ -136,7 +156,7 @@ impl Checker<'_> {
             }
             ExprKind::Call { name, arguments, method: false } if name.text == "env" && arguments.len() == 1 => {
                 let unit = Expr { span: expr.span, kind: ExprKind::Literal(Value::Unit) };
-                self.call(name, &[arguments[0].clone(), unit], false, Usage::Value)
+                self.call(expr.span, name, &[arguments[0].clone(), unit], false, Usage::Value)
             }
             _ => self.print(expr),
         }
@@ -177,6 +197,12 @@ impl Checker<'_> {
 
     /// Prints a statement of a script. `wanted` says whether its value is used.
     fn statement(&mut self, expr: &Expr, wanted: bool) -> String {
+        let printed = self.print_statement(expr, wanted);
+        self.infer(expr);
+        printed
+    }
+
+    fn print_statement(&mut self, expr: &Expr, wanted: bool) -> String {
         match &expr.kind {
             ExprKind::Block(statements) => self.scoped(|checker| {
                 let statement =
@@ -198,13 +224,15 @@ impl Checker<'_> {
                 )
             }
             ExprKind::Let { name, value, constant } => {
-                let value = value.as_ref().map_or("()".into(), |value| self.print(value));
-                format!("let {} = {value}", self.declare_script_variable(name, *constant))
+                let printed = value.as_ref().map_or("()".into(), |value| self.print(value));
+                value.iter().for_each(|value| self.note_named(name, value));
+                format!("let {} = {printed}", self.declare_script_variable(name, *constant))
             }
             ExprKind::Assign { target, operator, value } => {
                 let guard = if operator == "=" { "kf_keep" } else { "kf_addend" };
-                let (mark, value) = (self.printer.mark(expr.span), self.print(value));
-                format!("{} {mark}{operator} {mark}{guard}({value})", self.place(target))
+                let (mark, printed, place) = (self.printer.mark(expr.span), self.print(value), self.place(target));
+                self.note_assignment(target, operator, value);
+                format!("{place} {mark}{operator} {mark}{guard}({printed})")
             }
             ExprKind::For { names, list, body } => self.for_loop(names, list, body),
             ExprKind::While { condition, body } => self.repeated(true, |checker| {
@@ -225,23 +253,26 @@ impl Checker<'_> {
                         .error(expr.span, format!("`{keyword}` is not in a loop"))
                         .hint("to leave a function, use `return`");
                 }
-                format!(
-                    "{}{keyword} {}",
-                    self.printer.mark(expr.span),
-                    value.as_ref().map_or(String::new(), |value| self.print(value))
-                )
+                let printed = value.as_ref().map_or(String::new(), |value| self.print(value));
+                if let (Some(value), Some(result), "return") = (value, self.result.clone(), keyword.as_str()) {
+                    self.expect(value, &result);
+                }
+                format!("{}{keyword} {printed}", self.printer.mark(expr.span))
             }
-            ExprKind::Call { name, arguments, method } if !wanted => self.call(name, arguments, *method, Usage::Effect),
+            ExprKind::Call { name, arguments, method } if !wanted => {
+                self.call(expr.span, name, arguments, *method, Usage::Effect)
+            }
             _ => self.print(expr),
         }
     }
 
     fn for_loop(&mut self, names: &[Name], list: &Expr, body: &Expr) -> String {
-        let list = format!("{}kf_keep({})", self.printer.mark(list.span), self.print(list));
+        let printed = format!("{}kf_keep({})", self.printer.mark(list.span), self.print(list));
+        self.note_item(&names[0], list);
         self.repeated(true, |checker| {
             let declared = checker.declare_parameters(names);
             let names = if names.len() == 1 { declared } else { format!("({declared})") };
-            format!("for {names} in {list} {}", checker.branch(body, false))
+            format!("for {names} in {printed} {}", checker.branch(body, false))
         })
     }
 

@@ -10,7 +10,7 @@ use super::{Checker, Phase};
 use crate::body::{ActionCall, Body, Check, Kind, Retry, Statement};
 use crate::eval::code::{Expr, Summary, Traits};
 use crate::shell;
-use crate::signature::{Signature, Type};
+use crate::signature::Signature;
 use crate::source::Span;
 use crate::syntax::ast::{self, ExprKind, Line, Name, StatementKind};
 use crate::value::Value;
@@ -100,7 +100,7 @@ impl StepChecker {
             StatementKind::Line(line) => return self.line(checker, statement, line),
             StatementKind::Let { name, value } => {
                 let earlier_reads = checker.local_reads.len();
-                let (value, secret) = checker.let_value(value, Phase::Step);
+                let (value, secret) = checker.named_value(name, value, Phase::Step);
                 let name = self.declare(checker, name, value.summary(), secret);
                 if !self.in_rollback {
                     let probes = value.summary().traits.contains(Traits::PROBES);
@@ -124,7 +124,7 @@ impl StepChecker {
             }
             StatementKind::Assign(assignment) => return self.assign(checker, assignment),
             StatementKind::Output { name, value } => {
-                let value = checker.expression(value, Phase::Step, None);
+                let (value, _) = checker.named_value(name, value, Phase::Step);
                 Kind::Output { name: name.text.clone(), value: self.reads(checker, value) }
             }
             StatementKind::Rollback(lines) => {
@@ -166,7 +166,7 @@ impl StepChecker {
     }
 
     fn for_loop(&mut self, checker: &mut Checker, name: &Name, list: &ast::Expr, body: &[ast::Statement]) -> Kind {
-        let list = checker.typed(list, Phase::Step, "for", Type::List);
+        let list = checker.loop_list(name, list, Phase::Step);
         let name = self.declare(checker, name, list.summary(), false);
         let before = (self.last_guard, self.acted);
         let body = checker.conditionally(|checker| self.block(checker, body));
@@ -328,7 +328,7 @@ impl StepChecker {
 
     /// `x += 1` and `x.key = 1` become `let x = { let x = x; ...; x }`, which rebinds the same local.
     fn assign(&mut self, checker: &mut Checker, assignment: &ast::Expr) -> Option<Kind> {
-        let ExprKind::Assign { target, operator, value } = &assignment.kind else { return None };
+        let ExprKind::Assign { target, operator, value: assigned } = &assignment.kind else { return None };
         let root = target.root();
         let name = Name { text: checker.sources.text(root.span).into(), span: root.span };
         let Some(Meaning::Local(unique, _)) = checker.visible.get(&name.text).map(|declared| declared.meaning.clone())
@@ -349,8 +349,9 @@ impl StepChecker {
         };
         let block =
             ast::Expr { span: assignment.span, kind: ExprKind::Block(vec![copy, assignment.clone(), root.clone()]) };
-        let (value, secret) =
-            checker.let_value(if operator == "=" && target.as_name().is_some() { value } else { &block }, Phase::Step);
+        let (value, secret) = checker
+            .let_value(if operator == "=" && target.as_name().is_some() { assigned } else { &block }, Phase::Step);
+        checker.note_assignment(target, operator, assigned);
         if let Some(Declared { meaning: Meaning::Local(_, origin), secret: was_secret, .. }) =
             checker.visible.get_mut(&name.text)
         {

@@ -9,6 +9,7 @@ use crate::signature::{Param, Type};
 use crate::source::Span;
 use crate::suggest::did_you_mean;
 use crate::syntax::ast::{self, Call, ExprKind, Label, Name, Statement};
+use crate::value::Value;
 
 impl Checker<'_> {
     pub(super) fn task(&mut self, name: &Name, parameters: &[ast::Parameter], body: &[Statement]) {
@@ -19,10 +20,12 @@ impl Checker<'_> {
         self.refuse_repeats(parameters.iter().map(|parameter| &parameter.name), "parameter");
         let outer = replace(&mut self.block, self.outline.tasks[index]);
         self.scoped(|checker| {
-            for (parameter, param) in parameters.iter().zip(checker.declared.tasks[index].signature.params.clone()) {
-                let default =
-                    parameter.default.as_ref().map(|default| checker.expression(default, Phase::OnHost, Some(&param)));
-                let variable = checker.declare_bound(&parameter.name, param.kind == Type::Secret, false);
+            for (parameter, field) in parameters.iter().zip(checker.declared.tasks[index].fields.clone()) {
+                let absent = ast::Expr { span: parameter.name.span, kind: ExprKind::Literal(Value::Unit) };
+                let default = parameter.default.as_ref().or(field.shape.is_optional().then_some(&absent));
+                let default = default.map(|default| checker.shaped(default, Phase::OnHost, &field));
+                checker.note_parameter(&parameter.name, &field.shape);
+                let variable = checker.declare_bound(&parameter.name, field.param.kind == Type::Secret, false);
                 checker.declared.tasks[index].parameters.push((variable, default));
             }
             checker.declared.tasks[index].body = checker.items(body, Container::TASK);
@@ -41,6 +44,8 @@ impl Checker<'_> {
             self.unknown_task(call);
             return None;
         };
+        call.module.iter().for_each(|alias| self.use_member(&alias.text, &call.task));
+        let fields = self.declared.tasks[task].fields.clone();
         let mut signature = self.declared.tasks[task].signature.clone();
         self.refer(call.task.span, Some(definition), |_| {
             (format!("task {}", signature.usage()), signature.doc.clone())
@@ -49,11 +54,13 @@ impl Checker<'_> {
         let unnamed = call.arguments.iter().take_while(|argument| argument.name.is_none()).count();
         signature.params.iter_mut().take(unnamed).for_each(|param: &mut Param| param.positional = true);
         let mut given = self.arguments(&signature, &call.arguments, call.task.span, |checker, param, value| {
-            checker.expression(value, Phase::OnHost, Some(param))
+            let field = fields.iter().find(|field| field.param.name == param.name);
+            checker.shaped(value, Phase::OnHost, field.expect("the signature was made from these fields"))
         });
         Some(Item::Call {
             header,
             task,
+            when: call.when.as_ref().map(|when| self.condition(when, Phase::OnHost, false)),
             arguments: signature.params.iter().map(|param| given.take(&param.name)).collect(),
         })
     }
@@ -68,18 +75,7 @@ impl Checker<'_> {
                 });
                 self.problems.error(call.task.span, format!("there is no task `{task}`")).hint(hint);
             }
-            (None, Some(Name { text, span })) if !self.module().imports.contains_key(text) && !self.excused(text) => {
-                let standard = self
-                    .language
-                    .module_names()
-                    .any(|name| name == text)
-                    .then(|| format!("add `use std/{text}` at the top"));
-                let hint = standard.or_else(|| did_you_mean(text, self.module().imports.keys()));
-                self.problems
-                    .error(*span, format!("there is no module `{text}`"))
-                    .hint("a module is brought in with `use`")
-                    .suggest(hint);
-            }
+            (None, Some(alias)) => _ = self.module_named(alias),
             _ => {}
         }
     }

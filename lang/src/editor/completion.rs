@@ -4,7 +4,8 @@ use super::cursor::{Cursor, is_letter};
 use super::{Sort, tree};
 use crate::check::{BUILT_IN_NAMES, Checker, Module, PARAM_TYPES, TASK_ONLY_TYPES};
 use crate::language::Language;
-use crate::signature::{FunctionDoc, Signature};
+use crate::shape::{Field, Shape};
+use crate::signature::{FunctionDoc, Signature, Type};
 use crate::source::Source;
 use crate::syntax::FORMS;
 use crate::syntax::ast::StatementKind;
@@ -36,11 +37,20 @@ struct Completer<'a, 'c> {
     language: &'a Language,
     checker: &'a mut Checker<'c>,
     cursor: Cursor<'a>,
+    /// The type of what stands before the cursor's dot.
+    subject: Option<Shape>,
 }
 
-pub fn complete(language: &Language, checker: &mut Checker, source: &Source, offset: usize) -> Vec<Completion> {
+pub fn complete(
+    language: &Language,
+    checker: &mut Checker,
+    source: &Source,
+    offset: usize,
+    subject: Option<Shape>,
+) -> Vec<Completion> {
     let statements = tree(source);
-    let mut found = Completer { language, checker, cursor: Cursor::new(source, &statements, offset) }.candidates();
+    let mut found =
+        Completer { language, checker, cursor: Cursor::new(source, &statements, offset), subject }.candidates();
     let mut seen = std::collections::HashSet::new();
     found.retain(|completion| seen.insert(completion.label.clone()));
     found
@@ -49,16 +59,22 @@ pub fn complete(language: &Language, checker: &mut Checker, source: &Source, off
 impl Completer<'_, '_> {
     fn candidates(&mut self) -> Vec<Completion> {
         let before = self.cursor.before;
-        let words: Vec<_> = before.split(|letter| !is_letter(letter)).filter(|word| !word.is_empty()).collect();
+        let words = before.split(|letter| !is_letter(letter)).filter(|word| !word.is_empty());
+        let words: Vec<_> = words.skip_while(|word| *word == "internal").collect();
         let (Some(&verb), Some(&last_word)) = (words.first(), words.last()) else {
             return if before.is_empty() { self.verbs() } else { Vec::new() };
         };
         let last = before.trim_end().chars().next_back();
+        let starts_type = matches!(last, Some(':' | '<'));
         let at_arguments = self.cursor.open == if verb == "call" { &["("][..] } else { &[] };
         match (verb, self.cursor.path()) {
             _ if self.cursor.in_text() => Vec::new(),
             ("use", _) if last == Some('/') => {
-                self.language.module_names().map(|name| plain(name, Sort::Module)).collect()
+                let folder = before.split_once("std/").map_or("/", |(_, folder)| folder);
+                self.language
+                    .module_names()
+                    .filter_map(|name| Some(plain(name.strip_prefix(folder)?, Sort::Module)))
+                    .collect()
             }
             ("use", _) => {
                 self.language.module_names().map(|name| plain(&format!("std/{name}"), Sort::Module)).collect()
@@ -71,12 +87,11 @@ impl Completer<'_, '_> {
             }
             (_, Some(path)) => self.members(&path),
             ("after", _) => self.steps(&[]),
-            ("param", _) if last == Some(':') && words.len() == 2 => {
-                PARAM_TYPES.map(|kind| plain(kind.name(), Sort::Keyword)).into()
-            }
-            ("task", _) if last == Some(':') && self.cursor.open == ["("] => {
-                PARAM_TYPES.iter().chain(&TASK_ONLY_TYPES).map(|kind| plain(kind.name(), Sort::Keyword)).collect()
-            }
+            ("param", _) if starts_type && !before.contains(['=', ',']) => self.types(&[]),
+            ("task" | "action" | "fn", _) if starts_type && self.cursor.open == ["("] => self.types(&TASK_ONLY_TYPES),
+            ("record", _) if starts_type && self.cursor.open == ["{"] => self.types(&TASK_ONLY_TYPES),
+            ("let" | "output", _) if starts_type && !before.contains('=') => self.types(&TASK_ONLY_TYPES),
+            ("fn", _) if before.trim_end().ends_with("->") => self.types(&TASK_ONLY_TYPES),
             ("rollback", _) => vec![plain("none", Sort::Keyword)],
             _ if (last_word == "on" || words == ["via"]) && last.is_some_and(is_letter) => {
                 self.hosts().into_iter().chain(self.variables()).collect()
@@ -94,16 +109,21 @@ impl Completer<'_, '_> {
         let in_step = self.within(|kind| matches!(kind, StatementKind::Step { .. }));
         let wanted: &[&str] = if self.within(|kind| matches!(kind, StatementKind::Watch(_))) {
             return vec![of_signature(&WATCH_CHECK, Sort::Keyword)];
+        } else if self.within(|kind| matches!(kind, StatementKind::Defaults(_))) {
+            &["retry", "timeout", "lock"]
         } else if in_step {
             &["let", "output", "if", "for"]
         } else if self.within(|kind| matches!(kind, StatementKind::Stage(_))) {
-            &["step", "stage", "call", "watch", "parallel", "let", "if", "for", "require", "rolling", "atomic", "after"]
+            &[
+                "step", "stage", "call", "watch", "parallel", "let", "if", "for", "require", "rolling", "atomic",
+                "after", "defaults", "host",
+            ]
         } else if self.within(|kind| matches!(kind, StatementKind::Task { .. })) {
-            &["step", "stage", "call", "watch", "parallel", "let", "if", "for", "require"]
+            &["step", "stage", "call", "watch", "parallel", "let", "if", "for", "require", "defaults", "host"]
         } else {
             &[
                 "use", "param", "let", "host", "group", "fn", "task", "call", "step", "stage", "parallel", "if", "for",
-                "require",
+                "require", "record", "internal", "defaults",
             ]
         };
         let forms = FORMS.iter().filter(|(keyword, _)| wanted.contains(keyword));
@@ -183,15 +203,35 @@ impl Completer<'_, '_> {
     }
 
     fn tasks(&self, module: &Module) -> Vec<Completion> {
-        module
-            .tasks
-            .values()
-            .map(|(task, _)| of_signature(&self.checker.declared.tasks[*task].signature, Sort::Task))
-            .collect()
+        let tasks = module.tasks.iter().filter(|(name, _)| module.offers(name));
+        tasks.map(|(_, (task, _))| of_signature(&self.checker.declared.tasks[*task].signature, Sort::Task)).collect()
     }
 
     fn functions(&self, module: &Module) -> Vec<Completion> {
-        module.functions.values().map(|&function| of_function(&self.checker.functions[function].doc)).collect()
+        let functions = module.functions.iter().filter(|(name, _)| module.offers(name));
+        let functions = functions.map(|(_, &index)| &self.checker.functions[index]);
+        functions.map(|function| Completion { detail: function.usage(), ..of_function(&function.doc) }).collect()
+    }
+
+    fn records(module: &Module) -> impl Iterator<Item = Completion> {
+        let records = module.records.iter().filter(|(name, _)| module.offers(name));
+        records.map(|(name, record)| Completion { doc: record.doc.clone(), ..plain(name, Sort::Value) })
+    }
+
+    fn types(&self, more: &[Type]) -> Vec<Completion> {
+        let built_in = PARAM_TYPES.iter().chain(more).map(|kind| plain(kind.name(), Sort::Keyword));
+        built_in.chain(Self::records(self.checker.module())).collect()
+    }
+
+    /// The fields of the record before the dot, if it is one.
+    fn fields(&self) -> Option<Vec<Completion>> {
+        let Shape::Record(record) = self.subject.as_ref()?.present() else { return None };
+        let field = |field: &Field| Completion {
+            detail: field.shape.to_string(),
+            doc: field.param.doc.clone(),
+            ..plain(&field.param.name, Sort::Option)
+        };
+        Some(record.fields.iter().map(field).collect())
     }
 
     fn steps(&mut self, path: &[&str]) -> Vec<Completion> {
@@ -201,13 +241,13 @@ impl Completer<'_, '_> {
     }
 
     fn members(&mut self, path: &[&str]) -> Vec<Completion> {
-        let mut found = self.steps(path);
+        let mut found = self.fields().unwrap_or_else(|| self.steps(path));
         if let [name] = path
             && let Some(module) = self.import(name)
         {
-            found.extend(
-                self.functions(module).into_iter().chain(module.globals.keys().map(|name| plain(name, Sort::Variable))),
-            );
+            let constants =
+                module.globals.keys().filter(|name| module.offers(name)).map(|name| plain(name, Sort::Variable));
+            found.extend(self.functions(module).into_iter().chain(constants).chain(Self::records(module)));
         }
         if !found.is_empty() {
             return found;

@@ -44,7 +44,9 @@ impl<'a> Cursor<'a> {
             }
             match &last.kind {
                 StatementKind::For { name, .. } => cursor.variables.push(name),
-                StatementKind::Function { parameters, .. } => cursor.variables.extend(parameters),
+                StatementKind::Function { parameters, .. } => {
+                    cursor.variables.extend(parameters.iter().map(|(name, _)| name))
+                }
                 StatementKind::Task { parameters, .. } => {
                     cursor.variables.extend(parameters.iter().map(|parameter| &parameter.name))
                 }
@@ -82,14 +84,38 @@ impl<'a> Cursor<'a> {
 }
 
 fn has_block(statement: &Statement) -> bool {
-    use StatementKind::{For, If, Parallel, Rollback, Stage, Step, Task, Watch};
+    use StatementKind::{Defaults, For, If, Parallel, Rollback, Stage, Step, Task, Watch};
     matches!(
         statement.kind,
-        Step { .. } | Stage(_) | Watch(_) | Task { .. } | Parallel(_) | Rollback(_) | For { .. } | If { .. }
+        Step { .. }
+            | Stage(_)
+            | Watch(_)
+            | Task { .. }
+            | Parallel(_)
+            | Rollback(_)
+            | Defaults(_)
+            | For { .. }
+            | If { .. }
     )
 }
 
 const QUOTES: [&str; 5] = ["\"\"\"", "```", "\"", "`", "'"];
+
+fn closer(opener: &'static str) -> &'static str {
+    match opener {
+        "#" => "\n",
+        "{{" => "}}",
+        "(" => ")",
+        "[" => "]",
+        "{" | "#{" => "}",
+        quote => quote,
+    }
+}
+
+/// The text that closes all that `text` leaves open.
+pub fn closers(text: &str) -> String {
+    scan(text).0.into_iter().rev().map(closer).collect()
+}
 
 /// What is open at the end of the text, and where its last character outside a comment ends.
 fn scan(text: &str) -> (Vec<&'static str>, usize) {
@@ -97,14 +123,7 @@ fn scan(text: &str) -> (Vec<&'static str>, usize) {
     while let Some(letter) = text[at..].chars().next() {
         let (rest, inside) = (&text[at..], open.last().copied().unwrap_or(""));
         let in_text = QUOTES.contains(&inside);
-        let closer = match inside {
-            "#" => "\n",
-            "{{" => "}}",
-            "(" => ")",
-            "[" => "]",
-            "{" | "#{" => "}",
-            quote => quote,
-        };
+        let closer = closer(inside);
         let openers: &[&'static str] = match inside {
             "#" | "'" => &[],
             _ if in_text => &["{{"],

@@ -5,12 +5,14 @@ mod cursor;
 
 use std::sync::Arc;
 
-use crate::check::{Checker, Reference};
+use self::cursor::is_letter;
+use crate::check::{CURSOR, Checker, Reference};
 use crate::diagnostic::{Diagnostic, Diagnostics, Problems};
 use crate::files::Files;
 use crate::inputs::Inputs;
 use crate::language::Language;
 use crate::limits;
+use crate::shape::Shape;
 use crate::source::{FileId, Loader, Source, Span};
 use crate::syntax::{self, ast::Statement, ast::StatementKind};
 
@@ -75,6 +77,23 @@ pub struct Document {
     pub language: Arc<Language>,
     pub path: String,
     pub loader: Arc<dyn Loader>,
+}
+
+/// A loader with other text for one file.
+struct Edited {
+    path: String,
+    text: String,
+    rest: Arc<dyn Loader>,
+}
+
+impl Loader for Edited {
+    fn read(&self, path: &str) -> std::io::Result<String> {
+        if path == self.path { Ok(self.text.clone()) } else { self.rest.read(path) }
+    }
+
+    fn env(&self, name: &str) -> Option<String> {
+        self.rest.env(name)
+    }
 }
 
 fn position(source: &Source, offset: usize) -> Position {
@@ -174,9 +193,25 @@ impl Document {
 
     pub fn completions(&self, at: Position) -> Vec<Completion> {
         let complete = |checker: &mut Checker, source: &Source| {
-            Some(completion::complete(&self.language, checker, source, offset(source, at)))
+            let offset = offset(source, at);
+            Some(completion::complete(&self.language, checker, source, offset, self.type_before_dot(source, offset)))
         };
         self.checked(complete).unwrap_or_default()
+    }
+
+    /// Checks the file with a member typed in at the cursor. If that doesn't parse, the line is ended there too.
+    fn type_before_dot(&self, source: &Source, offset: usize) -> Option<Shape> {
+        let before = Some(source.text[..offset].trim_end_matches(is_letter)).filter(|before| before.ends_with('.'))?;
+        let after = source.text[offset..].trim_start_matches(is_letter);
+        let line_start = before.rfind('\n').map_or(0, |at| at + 1);
+        let ended = cursor::closers(&before[line_start..]) + &after[after.find('\n').unwrap_or(after.len())..];
+        [after, &ended].into_iter().find_map(|after| {
+            let edited =
+                Edited { path: self.path.clone(), text: format!("{before}{CURSOR}{after}"), rest: self.loader.clone() };
+            let document =
+                Document { language: self.language.clone(), path: self.path.clone(), loader: Arc::new(edited) };
+            document.checked(|checker, _| checker.at_cursor.take())
+        })
     }
 
     pub fn outline(&self) -> Vec<Symbol> {
@@ -197,6 +232,7 @@ fn symbols(source: &Source, statement: &Statement) -> Vec<Symbol> {
         StatementKind::Let { name, .. } | StatementKind::Output { name, .. } => (name.span, Sort::Variable),
         StatementKind::Host { label, .. } | StatementKind::Group { label, .. } => (label.value.span, Sort::Host),
         StatementKind::Function { name, .. } => (name.span, Sort::Function),
+        StatementKind::Record { name, .. } => (name.span, Sort::Value),
         StatementKind::Task { name, .. } => (name.span, Sort::Task),
         StatementKind::Call(call) => (call.label.as_ref().map_or(call.task.span, |label| label.value.span), Sort::Task),
         StatementKind::Stage(section) => (section.label.value.span, Sort::Stage),

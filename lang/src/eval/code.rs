@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use crate::shape::Field;
 use crate::signature::Param;
 use crate::source::Span;
 use crate::value::Value;
@@ -25,6 +26,20 @@ pub struct Checked {
 }
 
 impl Expr {
+    /// An expression that the planner makes. It reads at most one variable.
+    pub(crate) fn of(code: Code, span: Span) -> Expr {
+        let mut summary = Summary::default();
+        if let Code::Read(Slot::Variable(variable, _), _) = code {
+            summary.variables.insert(variable);
+        }
+        Expr { span, checked: Arc::new(Checked { code, summary, expected: None, private: false }) }
+    }
+
+    /// Whether it is an option whose value may be absent, and then counts as not given.
+    pub(crate) fn is_left_out(&self, value: &Value) -> bool {
+        *value == Value::Unit && matches!(self.checked.code, Code::Conform(..))
+    }
+
     pub(crate) fn summary(&self) -> &Summary {
         &self.checked.summary
     }
@@ -44,6 +59,8 @@ pub enum Code {
     Fill(Arc<Form>, Vec<Code>),
     /// A condition: a bool, or a command to probe.
     Truth(Box<Code>),
+    /// A value that is held to a type with an inside.
+    Conform(Arc<Field>, Box<Code>),
     /// The name of a printed Rhai function.
     Script(String),
 }

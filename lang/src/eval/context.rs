@@ -10,8 +10,10 @@ use super::env::{Deferred, Env};
 use super::error;
 use super::program::{Program, Site};
 use crate::body::{Frame, Locals};
+use crate::conform::{Misfit, Surroundings};
 use crate::limits;
 use crate::plan::scene::Scene;
+use crate::shape::Field;
 use crate::shell::{Command, Hole};
 use crate::signature::Type;
 use crate::source::Span;
@@ -137,6 +139,9 @@ impl Context {
             Code::Truth(inner) => {
                 Value::Bool(self.truth(&*self.run(inner)?).map_err(|trouble| trouble.at(self.expr.span))?)
             }
+            Code::Conform(field, inner) => {
+                self.conform(field, owned(inner)?).map_err(|trouble| trouble.at(self.expr.span))?
+            }
             Code::Script(name) => return self.script(name).map(Arc::new),
         };
         // `let b = [a, a]`, repeated, would otherwise double without end.
@@ -169,22 +174,33 @@ impl Context {
 
     pub fn deferred(&self, deferred: &Arc<Deferred>) -> Result<Arc<Value>, Trouble> {
         let key = Arc::as_ptr(deferred).addr();
+        if let Some(known) = self.state().deferred.get(&key) {
+            return Ok(known.clone());
+        }
+        let value = self.elsewhere(&deferred.expr, &deferred.env)?;
+        Ok(self.state().deferred.entry(key).or_insert(value).clone())
+    }
+
+    /// Evaluates an expression that stands in another place of the recipe.
+    fn elsewhere(&self, expr: &Expr, env: &Env) -> Result<Arc<Value>, Trouble> {
         {
             let mut state = self.state();
-            if let Some(known) = state.deferred.get(&key) {
-                return Ok(known.clone());
-            }
             if state.depth > limits::CALL_DEPTH {
                 return Err(Fault::Failed("this value depends on itself".into()).into());
             }
             state.depth += 1;
         }
         let program = self.scene().recipe.compiled().program.clone();
-        let value =
-            Context { env: deferred.env.clone(), expr: deferred.expr.clone(), program, ..self.clone() }.evaluate();
-        let mut state = self.state();
-        state.depth -= 1;
-        Ok(state.deferred.entry(key).or_insert(value.map_err(Trouble::Elsewhere)?).clone())
+        let value = Context { env: env.clone(), expr: expr.clone(), program, ..self.clone() }.evaluate();
+        self.state().depth -= 1;
+        value.map_err(Trouble::Elsewhere)
+    }
+
+    pub fn conform(&self, field: &Field, value: Value) -> Result<Value, Trouble> {
+        let mut surroundings = Completing { context: self, trouble: None };
+        let conformed = field.conform(value, &mut surroundings);
+        surroundings.trouble.map_or(Ok(()), Err)?;
+        Ok(conformed.map_err(|misfits| misfits.iter().map(Misfit::to_string).collect::<Vec<_>>().join("\n"))?)
     }
 
     pub fn site(&self, number: i64) -> &Site {
@@ -194,6 +210,27 @@ impl Context {
     /// The place in the recipe of the native call being served.
     pub fn span_of(&self, call: &NativeCallContext) -> Span {
         self.program.span_at(call.call_position()).unwrap_or(self.expr.span)
+    }
+}
+
+/// Evaluates a record's defaults, and keeps the first trouble.
+struct Completing<'a> {
+    context: &'a Context,
+    trouble: Option<Trouble>,
+}
+
+impl Surroundings for Completing<'_> {
+    fn default_value(&mut self, number: usize) -> Value {
+        let default = self.context.scene().recipe.compiled().declared.field_defaults.get(&number);
+        let Some(default) = default.filter(|_| self.trouble.is_none()) else { return Value::Unit };
+        self.context.elsewhere(default, &Env::default()).map(Arc::unwrap_or_clone).unwrap_or_else(|trouble| {
+            self.trouble = Some(trouble);
+            Value::Unit
+        })
+    }
+
+    fn secret(&mut self, value: &Value) {
+        self.context.mark_secret(value);
     }
 }
 

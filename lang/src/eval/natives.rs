@@ -46,6 +46,12 @@ pub fn register(engine: &mut Engine) {
             Ok(fill(form, values(holes)?).map_err(|(why, _)| why)?.into_dynamic())
         })
     });
+    engine.register_fn("kf_conform", |call: Call, site: i64, value: Dynamic| {
+        serve(&call, |context| {
+            let Site::Field(field) = context.site(site) else { unreachable!("the printer numbered a field") };
+            Ok(context.conform(field, Value::from_dynamic(value)?)?.into_dynamic())
+        })
+    });
     engine.register_fn("kf_truth", |call: Call, value: Dynamic| match value.as_bool() {
         Ok(holds) => Ok(holds),
         Err(_) => serve(&call, |context| context.truth(&Value::from_dynamic(value)?)),

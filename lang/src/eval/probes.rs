@@ -7,6 +7,7 @@ use rhai::{Array, Dynamic, Engine, NativeCallContext as Call};
 use super::access::good_stdout;
 use super::context::{Context, Native, Trouble, hole_text, serve};
 use crate::diagnostic::Diagnostic;
+use crate::source::{WORKING_FOLDER, normalise};
 use crate::value::{CommandResult, Value};
 use crate::vocabulary;
 use crate::world::{EvalError, Fault, Probe};
@@ -136,6 +137,15 @@ pub fn register(engine: &mut Engine) {
         serve(&call, |context| {
             let path = context.scene().recipe.compiled().sources.resolve_path(context.span_of(&call), path);
             context.template(&path, Value::from_dynamic(vars)?)
+        })
+    });
+    engine.register_fn("local_path", |call: Call, path: &str| {
+        serve(&call, |context| {
+            let path = context.scene().recipe.compiled().sources.resolve_path(context.span_of(&call), path);
+            let (start, rest) = path.strip_prefix("~/").map_or((WORKING_FOLDER, path.as_str()), |rest| ("HOME", rest));
+            let start =
+                context.env_value(start).ok_or_else(|| format!("{start} is not set, so {path} has no place"))?;
+            Ok(normalise(&std::path::Path::new(&start).join(rest).to_string_lossy()))
         })
     });
     engine.register_fn("secret", |call: Call, value: Dynamic| {

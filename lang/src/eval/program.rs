@@ -10,6 +10,7 @@ use rhai::{AST, Engine, Position};
 
 use super::code::{Form, OutputRead, Slot};
 use crate::diagnostic::Problems;
+use crate::shape::Field;
 use crate::source::Span;
 use crate::value::Value;
 
@@ -20,6 +21,7 @@ pub enum Site {
     Slot(Slot),
     Form(Arc<Form>),
     Output(Arc<OutputRead>),
+    Field(Arc<Field>),
 }
 
 #[derive(Default)]

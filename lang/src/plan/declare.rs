@@ -41,7 +41,9 @@ impl Planner<'_> {
         }
         self.check_fleet();
         let has_hosts = self.scene.fleet.members(ALL).is_some_and(|all| !all.is_empty());
-        self.hostless = !has_hosts && declared.groups.is_empty() && !declared.items.iter().any(Item::declares_hosts);
+        self.hostless = !has_hosts
+            && declared.groups.is_empty()
+            && !declared.items.iter().any(|item| item.declares_hosts(&declared.tasks));
         if self.hostless {
             self.scene_mut().fleet.add_local();
         }
@@ -100,7 +102,13 @@ impl Planner<'_> {
         self.add_host(Host { vars: given.vars.clone(), ..Host::new(name, None) }, settings);
     }
 
-    fn declare<'i>(&mut self, declared: &Declarations, items: &'i [Item], mut env: Env, jumps: &mut Jumps<'i>) {
+    /// Declares the hosts of a block. What follows the last of them is left to the second pass, and may read any group.
+    fn declare_in<'i>(&mut self, declared: &'i Declarations, items: &'i [Item], env: Env, jumps: &mut Jumps<'i>) {
+        let end = items.iter().rposition(|item| item.declares_hosts(&declared.tasks)).map_or(0, |last| last + 1);
+        self.declare(declared, &items[..end], env, jumps);
+    }
+
+    fn declare<'i>(&mut self, declared: &'i Declarations, items: &'i [Item], mut env: Env, jumps: &mut Jumps<'i>) {
         for item in items {
             match item {
                 Item::Param(index) => self.default_parameter(declared, *index),
@@ -109,12 +117,23 @@ impl Planner<'_> {
                 Item::Host { name, options } if self.proceed(name.span) => {
                     self.declare_host(name, options, &env, jumps)
                 }
-                Item::For { variable, list, body } if item.declares_hosts() => {
-                    self.each(*variable, list, &env, |planner, env| planner.declare(declared, body, env, jumps));
+                _ if !item.declares_hosts(&declared.tasks) => {}
+                Item::Parallel(body) => self.declare_in(declared, body, env.clone(), jumps),
+                Item::Stage { header, body } if let Some(name) = self.name(&header.name, &env) => {
+                    self.declare_in(declared, body, env.in_stage(&env.full_name(&name)), jumps);
                 }
-                Item::If { condition, then, otherwise } if item.declares_hosts() => {
+                Item::Call { header, task, arguments, .. } if let Some(name) = self.name(&header.name, &env) => {
+                    let task = &declared.tasks[*task];
+                    self.in_call(header, &env.full_name(&name), task, arguments, &env, |planner, env| {
+                        planner.declare_in(declared, &task.body, env, jumps);
+                    });
+                }
+                Item::For { variable, list, body } => {
+                    self.each(*variable, list, &env, |planner, env| planner.declare_in(declared, body, env, jumps));
+                }
+                Item::If { condition, then, otherwise } => {
                     if let Some(holds) = self.evaluate(condition, &env).and_then(|holds| holds.as_bool()) {
-                        self.declare(declared, if holds { then } else { otherwise }, env.clone(), jumps);
+                        self.declare_in(declared, if holds { then } else { otherwise }, env.clone(), jumps);
                     }
                 }
                 _ => {}
@@ -144,7 +163,7 @@ impl Planner<'_> {
 
     fn setting(&mut self, expr: &Expr, env: &Env) -> Option<Setting> {
         match self.bind(expr, env, true).held {
-            Held::Ready(value) => Some(Setting::Known(value)),
+            Held::Ready(value) => (!expr.is_left_out(&value)).then_some(Setting::Known(value)),
             Held::Deferred(deferred) => Some(Setting::Deferred(deferred)),
             Held::Failed => None,
         }
@@ -157,7 +176,8 @@ impl Planner<'_> {
             match option.as_str() {
                 "jump" => jumps.push((text.clone(), expr, env.clone())),
                 "groups" | "vars" | "local" => {
-                    settings.extend(self.evaluate(expr, env).map(|value| (option.clone(), Setting::Known(value))))
+                    let value = self.evaluate(expr, env).filter(|value| !expr.is_left_out(value));
+                    settings.extend(value.map(|value| (option.clone(), Setting::Known(value))))
                 }
                 _ => settings.extend(self.setting(expr, env).map(|setting| (option.clone(), setting))),
             }

@@ -5,9 +5,9 @@ use std::sync::Arc;
 use super::Planner;
 use super::fleet::HostSet;
 use crate::body::{Body, WatchCheck};
-use crate::eval::code::{Expr, Variable};
+use crate::eval::code::{Code, Expr, Slot, Traits, Variable};
 use crate::eval::env::Env;
-use crate::item::{After, Header, Item};
+use crate::item::{After, Header, Item, Task};
 use crate::limits;
 use crate::source::Span;
 
@@ -94,8 +94,11 @@ impl Planner<'_> {
                 Item::Parallel(body) => units.push(Unit::Parallel(self.expand(body, env.clone(), hosts))),
                 Item::Step { header, body } => units.extend(self.step(header, body, &env, hosts)),
                 Item::Stage { header, body } => units.extend(self.stage(header, body, &env, hosts)),
-                Item::Call { header, task, arguments } => {
-                    units.extend(self.call(header, *task, arguments, &env, hosts))
+                Item::Call { header, task, arguments, when } => {
+                    let unguarded = self.guards.len();
+                    when.iter().for_each(|when| self.guard(when, &env));
+                    units.extend(self.call(header, *task, arguments, &env, hosts));
+                    self.guards.truncate(unguarded);
                 }
                 Item::Watch { header, checks } => _ = self.watch(header, checks, &env, hosts),
                 Item::Rolling { size, by } => _ = self.rolling(size, by.as_ref(), &env),
@@ -158,7 +161,25 @@ impl Planner<'_> {
             return None;
         }
         self.scene_mut().steps.insert(name.clone(), hosts.clone());
-        Some(Unit::Step { name, hosts, body: body.clone(), env: env.clone(), span: header.span })
+        let (mut body, mut env) = (body.clone(), env.clone());
+        for (depth, (span, binding)) in self.guards.iter().enumerate().rev() {
+            // The checker numbers variables from the bottom, so these are free.
+            let id = usize::MAX - depth;
+            let condition = Expr::of(Code::Read(Slot::Variable(Variable::Bound(id), "when".into()), *span), *span);
+            (body, env) = (Arc::new(body.guarded(condition)), env.with(id, binding.clone()));
+        }
+        Some(Unit::Step { name, hosts, body, env, span: header.span })
+    }
+
+    /// Makes a call's `when` the first guard of each step in it.
+    fn guard(&mut self, when: &Expr, env: &Env) {
+        let traits = self.scene.traits(when.summary(), env);
+        if traits.contains(Traits::PROBES) || traits.contains(Traits::COMMANDS | Traits::TESTS) {
+            self.error(when.span, "a call's `when` can't probe: its first step could change the answer for the next")
+                .hint("probe in a step above, and read that step's output here");
+        }
+        let binding = self.bind(when, env, true);
+        self.guards.push((when.span, binding));
     }
 
     fn stage(&mut self, header: &Header, body: &[Item], env: &Env, inherited: Option<&HostSet>) -> Option<Unit> {
@@ -178,15 +199,34 @@ impl Planner<'_> {
         inherited: Option<&HostSet>,
     ) -> Option<Unit> {
         let (name, hosts) = self.header(header, env, inherited, "")?;
+        let recipe = self.scene.recipe.clone();
+        let task = &recipe.compiled().declared.tasks[task];
+        let units = self.in_call(header, &name, task, arguments, env, |planner, env| {
+            planner.expand(&task.body, env, hosts.as_ref())
+        })?;
+        Some(Unit::Call { name, units })
+    }
+
+    /// Gives a task's parameters their values, and visits its body with them. `name` is the call's full name.
+    pub(super) fn in_call<T>(
+        &mut self,
+        header: &Header,
+        name: &str,
+        task: &Task,
+        arguments: &[Option<Expr>],
+        env: &Env,
+        visit: impl FnOnce(&mut Self, Env) -> T,
+    ) -> Option<T> {
+        if self.work >= limits::NODES {
+            return None;
+        }
         if self.calls.len() == limits::CALL_DEPTH || stacker::remaining_stack().is_some_and(|left| left < 16 << 20) {
             self.error(header.name.span, "tasks call one another too deeply")
                 .hint("a task that calls itself needs an `if` that ends it");
             self.work = limits::NODES;
             return None;
         }
-        let recipe = self.scene.recipe.clone();
-        let task = &recipe.compiled().declared.tasks[task];
-        let mut inner = env.in_call(&name);
+        let mut inner = env.in_call(name);
         for ((variable, default), argument) in task.parameters.iter().zip(arguments) {
             let Variable::Bound(id) = variable else { continue };
             let binding = match argument {
@@ -196,15 +236,21 @@ impl Planner<'_> {
             inner = inner.with(*id, binding);
         }
         self.calls.push(header.span);
-        let units = self.expand(&task.body, inner, hosts.as_ref());
+        let visited = visit(self, inner);
         self.calls.pop();
-        Some(Unit::Call { name, units })
+        Some(visited)
     }
 
     fn watch(&mut self, header: &Header, checks: &[WatchCheck], env: &Env, inherited: Option<&HostSet>) -> Option<()> {
         // A watch may share its name with a step, and `after` can't name it.
         let (name, hosts) = self.header(header, env, inherited, "@")?;
         let hosts = self.needs_hosts(hosts, header.name.span, &format!("the watch `{name}`"))?;
+        if let Some(&(guard, _)) = self.guards.first() {
+            self.problems
+                .error(guard, "a call with `when` can't hold a watch, which would be sampled all the same")
+                .related("the watch is at", header.span)
+                .hint("put the call in an `if`");
+        }
         let Some(stage) = self.stages.last_mut() else {
             self.error(header.name.span, "a watch must be in a stage").hint("put the call in `stage NAME { ... }`");
             return None;

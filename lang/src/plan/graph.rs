@@ -176,7 +176,9 @@ impl Plan {
         let evaluate = |(name, expr): &(String, Expr)| {
             Ok((name.clone(), Arc::unwrap_or_clone(Context { expr: expr.clone(), ..context.clone() }.evaluate()?)))
         };
-        call.arguments.iter().map(evaluate).collect()
+        let values = call.arguments.iter().map(evaluate).collect::<Result<Vec<_>, EvalError>>()?;
+        let given = values.into_iter().zip(&call.arguments).filter(|((_, value), (_, expr))| !expr.is_left_out(value));
+        Ok(given.map(|(argument, _)| argument).collect())
     }
 
     /// A host's connection options, as far as the recipe or inventory gives them: `address` (a list), `port`, `user`,
@@ -203,7 +205,7 @@ impl Plan {
             };
             Ok((option.clone(), value))
         };
-        host.settings.iter().map(evaluate).collect()
+        host.settings.iter().map(evaluate).filter(|option| !matches!(option, Ok((_, Value::Unit)))).collect()
     }
 
     pub fn uses(&self, expr: &Expr, env: &Env) -> Uses {

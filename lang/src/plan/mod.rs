@@ -72,6 +72,8 @@ struct Planner<'a> {
     problems: Problems,
     /// The calls being expanded, outermost first.
     calls: Vec<Span>,
+    /// The `when` of each call being expanded, outermost first.
+    guards: Vec<(Span, Binding)>,
     /// The stages being expanded, outermost first.
     stages: Vec<expand::Stage>,
     /// Each step, call, stage and watch by its full name.
@@ -94,6 +96,7 @@ pub fn build(recipe: &Recipe, inputs: Inputs) -> Result<Plan, Diagnostics> {
         world: Arc::default(),
         problems: Problems::default(),
         calls: Vec::new(),
+        guards: Vec::new(),
         stages: Vec::new(),
         names: HashMap::new(),
         work: 0,

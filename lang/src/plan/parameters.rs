@@ -4,50 +4,14 @@ use std::sync::Arc;
 
 use super::Planner;
 use crate::check::Declarations;
-use crate::eval::code::{Traits, Variable};
+use crate::eval::code::{Code, Expr, Traits, Variable};
 use crate::eval::env::{Binding, Env, Held};
 use crate::inputs::Input;
-use crate::signature::{Param, Type};
+use crate::item::ParamSource;
+use crate::signature::Type;
 use crate::suggest::did_you_mean;
-use crate::syntax::parse_duration;
 use crate::value::Value;
 use crate::world::World;
-
-/// Reads text as a value of a type. What doesn't fit stays text, for the coercion to refuse.
-fn parse(kind: Type, text: &str) -> Result<Value, String> {
-    let word = text.trim();
-    let parsed = match kind {
-        Type::Int => word.parse().map(Value::Int).or_else(|_| word.parse().map(Value::Unsigned)).ok(),
-        Type::Bool => match word.to_lowercase().as_str() {
-            "true" | "yes" | "on" | "1" => Some(true.into()),
-            "false" | "no" | "off" | "0" => Some(false.into()),
-            _ => None,
-        },
-        Type::Duration => parse_duration(word).map(Value::Duration),
-        Type::List if !word.starts_with('[') => {
-            Some(Value::List(word.split(',').map(str::trim).filter(|item| !item.is_empty()).map(Value::from).collect()))
-        }
-        Type::List | Type::Map => {
-            Some(Value::from_json(serde_json::from_str(word).map_err(|error| format!("is not valid JSON: {error}"))?))
-        }
-        Type::Ip | Type::Cidr => Some(word.into()),
-        _ => Some(text.into()),
-    };
-    parsed.ok_or_else(|| format!("must be {}, not \"{text}\"", kind.expected()))
-}
-
-impl Param {
-    /// The value that an input gives this parameter. The error is a whole sentence.
-    pub fn accept(&self, input: &Input) -> Result<Value, String> {
-        let value = match input {
-            // TOML, YAML and JSON have no durations.
-            Input::Value(Value::Text(text)) if self.kind == Type::Duration => parse(self.kind, text),
-            Input::Value(value) => Ok(value.clone()),
-            Input::Text(text) => parse(self.kind, text),
-        };
-        self.coerce(value.map_err(|why| format!("`{}` {why}", self.name))?)
-    }
-}
 
 impl Planner<'_> {
     /// Takes the values that were given. Defaults are computed later, in their place among the constants.
@@ -63,12 +27,14 @@ impl Planner<'_> {
         for (param, source) in declared.params.iter().zip(&declared.param_sources) {
             let name = &param.name;
             let held = match self.inputs.values.get(name).map(|input| (input, param.accept(input))) {
+                // A record's defaults may read constants, so it is completed in its place among them.
+                Some(_) if !source.field.shape.is_plain() => continue,
                 Some((_, Ok(value))) => Held::Ready(Arc::new(value)),
                 Some((input, Err(why))) => {
                     let is_bare = matches!(input, Input::Value(Value::Int(_) | Value::Float(_) | Value::Bool(_)));
                     let hint = (is_bare && matches!(param.kind, Type::String | Type::Secret))
                         .then(|| "put the value in quotes".into());
-                    self.problems.error(source.span, why).suggest(hint);
+                    self.problems.error(source.field.span, why).suggest(hint);
                     Held::Failed
                 }
                 None if !param.required || self.inputs.use_examples && source.example.is_some() => continue,
@@ -81,7 +47,7 @@ impl Planner<'_> {
                         Type::Secret => format!("set KFLOW_PARAM_{}, or put it in a --vars file", name.to_uppercase()),
                         _ => format!("give it with --set {name}=VALUE, or in a --vars file"),
                     };
-                    self.problems.error(source.span, format!("the parameter `{name}` has no value")).hint(hint);
+                    self.problems.error(source.field.span, format!("the parameter `{name}` has no value")).hint(hint);
                     Held::Failed
                 }
             };
@@ -96,12 +62,28 @@ impl Planner<'_> {
 
     pub(super) fn default_parameter(&mut self, declared: &Declarations, index: usize) {
         let source = &declared.param_sources[index];
-        if self.scene.binding(source.variable, &Env::default()).is_none()
-            && let Some(expr) = source.default.as_ref().or(source.example.as_ref())
-        {
-            let binding = self.bind(expr, &Env::default(), false);
-            self.set_global(source.variable, binding);
+        if self.scene.binding(source.variable, &Env::default()).is_some() {
+            return;
         }
+        let example = source.example.as_ref().filter(|_| source.field.param.required);
+        let binding = match (self.inputs.values.get(&source.field.param.name), source.default.as_ref().or(example)) {
+            (Some(input), _) => self.shaped_parameter(source, input),
+            (None, Some(expr)) => self.bind(expr, &Env::default(), false),
+            (None, None) => Binding { held: Held::Ready(Arc::new(Value::Unit)), traits: Traits::empty() },
+        };
+        self.set_global(source.variable, binding);
+    }
+
+    fn shaped_parameter(&mut self, ParamSource { field, .. }: &ParamSource, input: &Input) -> Binding {
+        let traits = if field.shape.holds_secret() { Traits::SENSITIVE } else { Traits::empty() };
+        let misfits = field.misfits(input);
+        for misfit in &misfits {
+            self.problems.error(field.span, &misfit.message).suggest(misfit.hint.clone());
+        }
+        let given = field.read(input).ok().filter(|_| misfits.is_empty());
+        let conformed = |value| Code::Conform(Arc::new(field.clone()), Code::Constant(Arc::new(value)).into());
+        let value = given.and_then(|value| self.evaluate(&Expr::of(conformed(value), field.span), &Env::default()));
+        Binding { held: value.map_or(Held::Failed, Held::Ready), traits }
     }
 
     pub(super) fn set_global(&mut self, variable: Variable, binding: Binding) {

@@ -13,14 +13,16 @@ pub struct Name {
 pub struct Statement {
     pub span: Span,
     pub kind: StatementKind,
+    /// It is marked `internal`.
+    pub internal: bool,
 }
 
 #[derive(Debug)]
 pub enum StatementKind {
-    /// `path` is `std/NAME` when `standard` is set.
+    /// A path without quotes is `by_name`: one of `std`, or of a folder on the search path.
     Use {
         path: Name,
-        standard: bool,
+        by_name: bool,
         alias: Option<Name>,
     },
     Param {
@@ -51,9 +53,16 @@ pub enum StatementKind {
     },
     Function {
         name: Name,
-        parameters: Vec<Name>,
+        parameters: Vec<(Name, Option<WrittenType>)>,
+        result: Option<WrittenType>,
         body: Expr,
     },
+    Record {
+        name: Name,
+        /// Each with its `one_of:`.
+        fields: Vec<(Parameter, Option<Expr>)>,
+    },
+    Defaults(Vec<Statement>),
     Task {
         name: Name,
         parameters: Vec<Parameter>,
@@ -97,7 +106,7 @@ impl Statement {
     /// Every statement directly inside this one.
     pub fn children(&self) -> impl Iterator<Item = &Statement> {
         let own: &[Statement] = match &self.kind {
-            StatementKind::Task { body, .. } | StatementKind::Rollback(body) => body,
+            StatementKind::Task { body, .. } | StatementKind::Rollback(body) | StatementKind::Defaults(body) => body,
             StatementKind::Step { section, .. } | StatementKind::Stage(section) | StatementKind::Watch(section) => {
                 &section.body
             }
@@ -123,8 +132,17 @@ pub struct Argument {
 #[derive(Debug)]
 pub struct Parameter {
     pub name: Name,
-    pub kind: Name,
+    pub kind: WrittenType,
     pub default: Option<Expr>,
+}
+
+/// `int`, `k8s.Site?` or `list<Disk>`.
+#[derive(Clone, Debug)]
+pub struct WrittenType {
+    pub module: Option<Name>,
+    pub name: Name,
+    pub item: Option<Box<WrittenType>>,
+    pub optional: bool,
 }
 
 #[derive(Debug)]
@@ -134,6 +152,7 @@ pub struct Call {
     pub arguments: Vec<Argument>,
     pub on: Option<Expr>,
     pub label: Option<Label>,
+    pub when: Option<Expr>,
 }
 
 #[derive(Debug)]
@@ -202,6 +221,12 @@ pub enum ExprKind {
     Switch {
         subject: Box<Expr>,
         arms: Vec<Arm>,
+    },
+    /// The value of `let NAME: TYPE = VALUE`, or of such an `output`.
+    Typed {
+        name: Name,
+        kind: WrittenType,
+        value: Box<Expr>,
     },
     // The rest stand only as statements of a script.
     Let {

@@ -9,7 +9,7 @@ use crate::source::Span;
 use crate::suggest::did_you_mean;
 
 /// Each statement that starts with a keyword, and how it is written.
-pub const FORMS: [(&str, &str); 15] = [
+pub const FORMS: [(&str, &str); 18] = [
     ("use", "use std/NAME, or use \"./file.kf\" as NAME"),
     ("param", "param NAME: TYPE = DEFAULT, doc: \"...\""),
     ("let", "let NAME = VALUE"),
@@ -18,6 +18,9 @@ pub const FORMS: [(&str, &str); 15] = [
     ("group", "group NAME, doc: \"...\""),
     ("fn", "fn NAME(a, b) { ... }"),
     ("task", "task NAME(name: TYPE = DEFAULT) { ... }"),
+    ("record", "record NAME { field: TYPE = DEFAULT }, with a field on each line"),
+    ("internal", "internal fn ..., or the same before let, task, record or action"),
+    ("defaults", "defaults { retry 3; timeout 2m }"),
     ("call", "call MODULE.TASK(name: VALUE) on HOSTS as NAME"),
     ("step", "step NAME on HOSTS { ... }"),
     ("stage", "stage NAME on HOSTS { ... }"),
@@ -28,22 +31,23 @@ pub const FORMS: [(&str, &str); 15] = [
 ];
 
 /// What a rule is to a reader. The first that the parser would have accepted is named.
-const EXPECTED: [(&[Rule], &str); 15] = [
+const EXPECTED: [(&[Rule], &str); 16] = [
     (&[Rule::end_hole], "`}}`"),
     (&[Rule::colon], "`:`"),
     (&[Rule::arrow], "`=>`"),
     (&[Rule::close_paren], "`)`"),
     (&[Rule::close_bracket], "`]`"),
     (&[Rule::close_bar], "`|`"),
+    (&[Rule::close_angle], "`>`"),
     (&[Rule::close_brace], "`}`"),
     (&[Rule::statement_end], "the end of the line"),
     (&[Rule::block, Rule::script, Rule::open_brace], "`{`"),
     (&[Rule::equals], "`=`"),
     (&[Rule::kw_in], "`in`"),
     (&[Rule::kw_catch], "`catch`"),
-    (&[Rule::type_name], "a type"),
-    (&[Rule::std_module], "a module"),
-    (&[Rule::name, Rule::key, Rule::label, Rule::bare_label, Rule::parameter], "a name"),
+    (&[Rule::type_name, Rule::written_type], "a type"),
+    (&[Rule::module_path], "a module"),
+    (&[Rule::name, Rule::key, Rule::label, Rule::bare_label, Rule::parameter, Rule::input], "a name"),
 ];
 
 const UNCLOSED: [(Rule, &str, &str, &str); 5] = [

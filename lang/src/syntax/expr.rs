@@ -104,10 +104,11 @@ impl Builder<'_> {
                 }
             }
             Rule::map => {
-                let entries = parts.all(Rule::entry).into_iter().map(Parts::of);
-                ExprKind::Map(
-                    entries.map(|mut entry| (self.expr(entry.0.remove(0)), self.expr(entry.one(Rule::expr)))).collect(),
-                )
+                let build = |mut entry: Parts| {
+                    let key = entry.0.remove(0);
+                    (self.expr(key.clone()), self.keyed_value(&key, &mut entry))
+                };
+                ExprKind::Map(parts.all(Rule::entry).into_iter().map(Parts::of).map(build).collect())
             }
             Rule::closure => {
                 ExprKind::Closure { parameters: self.names(&mut parts), body: self.boxed(parts.one(Rule::effect)) }
@@ -121,11 +122,11 @@ impl Builder<'_> {
                 subject: self.boxed(parts.one(Rule::expr)),
                 arms: parts.all(Rule::arm).into_iter().map(|arm| self.arm(Parts::of(arm))).collect(),
             },
-            Rule::variable => ExprKind::Let {
-                name: self.name(&parts.one(Rule::name)),
-                value: parts.take(Rule::expr).map(|value| self.boxed(value)),
-                constant: parts.take(Rule::kw_const).is_some(),
-            },
+            Rule::variable => {
+                let name = self.name(&parts.one(Rule::name));
+                let value = parts.take(Rule::equals).map(|_| self.named_value(&name, &mut parts).into());
+                ExprKind::Let { name, value, constant: parts.take(Rule::kw_const).is_some() }
+            }
             Rule::effect | Rule::assignment => {
                 let target = self.expr(parts.one(Rule::expr));
                 let Some(operator) = parts.take(Rule::assign) else { return target.kind };

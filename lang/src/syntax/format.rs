@@ -106,7 +106,8 @@ impl<'a> Writer<'a> {
     fn walk(&mut self, pair: Pair<'a>, parent: Rule, owner: usize) {
         let (rule, start) = (pair.as_rule(), pair.as_span().start());
         let is_mark = matches!(rule, Rule::close_brace | Rule::statement_end | Rule::open_brace | Rule::semicolon);
-        self.item_starts |= rule == Rule::arm || matches!(parent, Rule::file | Rule::block | Rule::script) && !is_mark;
+        self.item_starts |= matches!(rule, Rule::arm | Rule::field)
+            || matches!(parent, Rule::file | Rule::block | Rule::script) && !is_mark;
         if is_text(rule) || pair.clone().into_inner().is_empty() {
             return self.token(&pair, Token { rule, parent }, owner);
         }
@@ -138,7 +139,7 @@ impl<'a> Writer<'a> {
         } else if token.closes() {
             self.levels.pop();
         }
-        let continues = matches!(token.parent, Rule::line | Rule::param | Rule::declaration);
+        let continues = matches!(token.parent, Rule::line | Rule::param | Rule::declaration | Rule::field);
         self.item_starts = token.opens() || token.rule == Rule::comma && !continues;
         let written = if is_text(token.rule) { self.quoted(pair) } else { span.as_str().into() };
         self.out += &written;
@@ -242,6 +243,7 @@ fn is_spaced((before, before_text): (Token, &str), (after, after_text): (Token, 
         }
         (_, Rule::comma | Rule::semicolon | Rule::colon | Rule::dot | Rule::optional_dot) => false,
         (_, Rule::close_paren | Rule::close_bracket | Rule::close_bar) => false,
+        (Rule::open_angle, _) | (_, Rule::open_angle | Rule::close_angle | Rule::question) => false,
         (_, Rule::open_paren)
             if matches!(after.parent, Rule::call_arguments | Rule::function | Rule::task | Rule::call_task) =>
         {

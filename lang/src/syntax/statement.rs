@@ -3,7 +3,9 @@
 use pest::Parser;
 use sha2::{Digest, Sha256};
 
-use super::ast::{Argument, Call, Expr, ExprKind, Label, Line, Name, Parameter, Section, Statement, StatementKind};
+use super::ast::{
+    Argument, Call, Expr, ExprKind, Label, Line, Name, Parameter, Section, Statement, StatementKind, WrittenType,
+};
 use super::{Builder, Grammar, Pair, Parts, Rule, first_child, text};
 use crate::source::Span;
 
@@ -44,12 +46,14 @@ impl Builder<'_> {
         }
         let words = pair.as_str().split(|letter: char| !letter.is_ascii_alphanumeric() && letter != '_');
         self.doubtful.extend(words.map(String::from));
-        Statement { span, kind: StatementKind::Broken }
+        Statement { span, kind: StatementKind::Broken, internal: false }
     }
 
     fn statement(&mut self, pair: Pair) -> Option<Statement> {
         let span = self.span(&pair);
-        self.deeper(1, span, |builder| Statement { span, kind: builder.statement_kind(pair) })
+        let internal = pair.as_rule() == Rule::internal;
+        let pair = if internal { Parts::of(pair).0.remove(1) } else { pair };
+        self.deeper(1, span, |builder| Statement { span, kind: builder.statement_kind(pair), internal })
     }
 
     fn statement_kind(&mut self, pair: Pair) -> StatementKind {
@@ -65,13 +69,14 @@ impl Builder<'_> {
                 line: self.line(parts.one(Rule::line)),
             },
             Rule::let_value => {
-                StatementKind::Let { name: self.name(&parts.one(Rule::name)), value: self.expr(parts.one(Rule::expr)) }
+                let name = self.name(&parts.one(Rule::name));
+                StatementKind::Let { value: self.named_value(&name, &mut parts), name }
             }
             Rule::assignment => StatementKind::Assign(self.expr(pair)),
-            Rule::output => StatementKind::Output {
-                name: self.name(&parts.one(Rule::key)),
-                value: self.expr(parts.one(Rule::expr)),
-            },
+            Rule::output => {
+                let name = self.name(&parts.one(Rule::key));
+                StatementKind::Output { value: self.named_value(&name, &mut parts), name }
+            }
             Rule::declaration => {
                 let (label, options) = (self.label(parts.one(Rule::label)), self.arguments(&mut parts));
                 match parts.take(Rule::kw_host) {
@@ -81,9 +86,17 @@ impl Builder<'_> {
             }
             Rule::function => StatementKind::Function {
                 name: self.name(&parts.one(Rule::name)),
-                parameters: self.names(&mut parts),
+                parameters: (parts.all(Rule::input).into_iter().map(Parts::of))
+                    .map(|mut input| (self.name(&input.one(Rule::name)), self.annotation(&mut input)))
+                    .collect(),
+                result: self.annotation(&mut parts),
                 body: self.expr(parts.one(Rule::script)),
             },
+            Rule::record => StatementKind::Record {
+                name: self.name(&parts.one(Rule::name)),
+                fields: parts.all(Rule::field).into_iter().map(|field| self.field(field)).collect(),
+            },
+            Rule::defaults => StatementKind::Defaults(self.block(&mut parts)),
             Rule::task => StatementKind::Task {
                 name: self.name(&parts.one(Rule::key)),
                 parameters: parts.all(Rule::parameter).into_iter().map(|parameter| self.parameter(parameter)).collect(),
@@ -116,8 +129,8 @@ impl Builder<'_> {
 
     fn use_module(&mut self, mut parts: Parts) -> StatementKind {
         let alias = self.names(&mut parts).pop();
-        if let Some(path) = parts.take(Rule::std_module) {
-            return StatementKind::Use { path: self.name(&path), standard: true, alias };
+        if let Some(path) = parts.take(Rule::module_path) {
+            return StatementKind::Use { path: self.name(&path), by_name: true, alias };
         }
         let path = self.expr(parts.0.remove(1));
         let Some(text) = path.as_text() else {
@@ -126,15 +139,54 @@ impl Builder<'_> {
                 .hint("modules are read before any value is known");
             return StatementKind::Broken;
         };
-        StatementKind::Use { path: Name { text: text.into(), span: path.span }, standard: false, alias }
+        StatementKind::Use { path: Name { text: text.into(), span: path.span }, by_name: false, alias }
     }
 
     fn parameter(&mut self, pair: Pair) -> Parameter {
         let mut parts = Parts::of(pair);
         Parameter {
-            name: self.name(&parts.one(Rule::name)),
-            kind: self.name(&parts.one(Rule::type_name)),
+            name: self.name(&parts.0.remove(0)),
+            kind: self.written_type(parts.one(Rule::written_type)),
             default: parts.take(Rule::expr).map(|default| self.expr(default)),
+        }
+    }
+
+    fn field(&mut self, pair: Pair) -> (Parameter, Option<Expr>) {
+        let one_of = self.arguments(&mut Parts::of(pair.clone())).pop();
+        (self.parameter(pair), one_of.map(|argument| argument.value))
+    }
+
+    fn written_type(&mut self, pair: Pair) -> WrittenType {
+        let (span, mut parts) = (self.span(&pair), Parts::of(pair));
+        let first = self.name(&parts.one(Rule::type_name));
+        let (module, name) = match parts.take(Rule::type_name) {
+            Some(second) => (Some(first), self.name(&second)),
+            None => (None, first),
+        };
+        let item = self.deeper(1, span, |builder| builder.annotation(&mut parts)).flatten().map(Box::new);
+        WrittenType { module, name, item, optional: parts.take(Rule::question).is_some() }
+    }
+
+    fn annotation(&mut self, parts: &mut Parts) -> Option<WrittenType> {
+        parts.take(Rule::written_type).map(|kind| self.written_type(kind))
+    }
+
+    /// The value of a `let` or `output`, held to its type if one is written.
+    pub(super) fn named_value(&mut self, name: &Name, parts: &mut Parts) -> Expr {
+        let value = self.expr(parts.one(Rule::expr));
+        match self.annotation(parts) {
+            Some(kind) => {
+                Expr { span: value.span, kind: ExprKind::Typed { name: name.clone(), kind, value: value.into() } }
+            }
+            None => value,
+        }
+    }
+
+    /// What follows `key:` in an option or a map. Where nothing does, it is the variable of that name.
+    pub(super) fn keyed_value(&mut self, key: &Pair, parts: &mut Parts) -> Expr {
+        match parts.take(Rule::expr) {
+            Some(value) => self.expr(value),
+            None => Expr { span: self.span(key), kind: ExprKind::Name(key.as_str().into()) },
         }
     }
 
@@ -144,9 +196,9 @@ impl Builder<'_> {
     }
 
     fn arguments(&mut self, parts: &mut Parts) -> Vec<Argument> {
-        let build = |mut argument: Parts| Argument {
-            name: argument.take(Rule::key).map(|key| self.name(&key)),
-            value: self.expr(argument.one(Rule::expr)),
+        let build = |mut argument: Parts| match argument.take(Rule::key) {
+            Some(key) => Argument { name: Some(self.name(&key)), value: self.keyed_value(&key, &mut argument) },
+            None => Argument { name: None, value: self.expr(argument.one(Rule::expr)) },
         };
         parts.all(Rule::argument).into_iter().map(Parts::of).map(build).collect()
     }
@@ -162,7 +214,8 @@ impl Builder<'_> {
             None => (None, first),
         };
         let label = parts.take(Rule::as_name).map(|name| self.label(Parts::of(name).one(Rule::label)));
-        Call { module, task, arguments: self.arguments(&mut parts), on: self.on_hosts(&mut parts), label }
+        let when = parts.take(Rule::call_guard).map(|guard| self.expr(Parts::of(guard).one(Rule::expr)));
+        Call { module, task, arguments: self.arguments(&mut parts), on: self.on_hosts(&mut parts), label, when }
     }
 
     fn section(&mut self, mut parts: Parts) -> StatementKind {

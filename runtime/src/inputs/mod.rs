@@ -12,7 +12,7 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use indexmap::IndexMap;
-use kflow_lang::Value;
+use kflow_lang::{Key, Value};
 use kflow_stdlib::formats::{self, Format};
 
 pub use inventory::read_inventory;
@@ -45,6 +45,11 @@ pub fn read_vars(path: &Path) -> Result<IndexMap<String, Value>, InputError> {
         return Err(InputError::new(path, "this file is empty"));
     }
     formats::parse(format, &text).and_then(into_vars).map_err(|message| InputError::new(path, message))
+}
+
+/// The line of a vars file on which the part at `keys` stands. A pipe can't be read again, and so has none.
+pub fn line_in_vars(path: &Path, keys: &[Key]) -> Option<usize> {
+    formats::line_of(Format::of_path(path).filter(|_| path.is_file())?, &read_text(path).ok()?, keys)
 }
 
 fn into_vars(value: Value) -> Result<Vars, String> {

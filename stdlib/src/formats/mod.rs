@@ -1,6 +1,7 @@
 //! Reading, writing and editing JSON, YAML and TOML.
 
 mod json;
+mod locate;
 mod splice;
 #[cfg(test)]
 mod tests;
@@ -13,6 +14,8 @@ use std::path::Path;
 use indexmap::IndexMap;
 use kflow_lang::Value;
 use serde_json::Value as Data;
+
+pub use locate::line_of;
 
 type Table = serde_json::Map<String, Data>;
 

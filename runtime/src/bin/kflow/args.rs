@@ -31,6 +31,9 @@ pub struct Global {
     /// Where runs are kept [default: ~/.local/state/kflow]
     #[arg(long, global = true, env = "KFLOW_STATE_DIR", value_name = "DIR", value_hint = ValueHint::DirPath)]
     pub state_dir: Option<PathBuf>,
+    /// Look for `use NAME/path` in this folder, before those of KFLOW_PATH
+    #[arg(long = "path", global = true, value_name = "DIR", value_hint = ValueHint::DirPath)]
+    pub search_path: Vec<PathBuf>,
     /// When to use colour; `auto` honours NO_COLOR
     #[arg(long, global = true, value_name = "WHEN", default_value = "auto")]
     pub color: ColorChoice,

@@ -7,7 +7,7 @@ use std::path::{self, PathBuf};
 use clap::ColorChoice;
 use kflow::render::terminal::Palette;
 use kflow::transport::{Ssh, SshOptions};
-use kflow::{Kflow, Next, SavedRun, Store};
+use kflow::{Builder, Kflow, Next, SavedRun, Store};
 
 use crate::args::Global;
 use crate::refusal::Refusal;
@@ -16,6 +16,7 @@ use crate::refusal::Refusal;
 pub struct Context {
     /// Absent when the default is used.
     state_dir: Option<PathBuf>,
+    search_path: Vec<PathBuf>,
     pub verbose: bool,
     pub stdout: Palette,
     pub stderr: Palette,
@@ -34,12 +35,14 @@ impl Context {
             stdout: palette(io::stdout().is_terminal()),
             stderr: palette(io::stderr().is_terminal()),
             state_dir: global.state_dir.map(|dir| path::absolute(&dir).unwrap_or(dir)),
+            search_path: global.search_path,
             verbose: global.verbose,
         }
     }
 
     pub fn kflow(&self, ssh: SshOptions) -> Kflow {
         let builder = Kflow::builder().transport(Ssh::new(ssh));
+        let builder = self.search_path.iter().cloned().fold(builder, Builder::search_folder);
         // For authors of the library: read `std` from a checkout, without a rebuild.
         match variable("KFLOW_STD_DIR") {
             Some(dir) => builder.std_dir(dir).build(),

@@ -4,7 +4,7 @@ use std::env;
 use std::path::{self, PathBuf};
 
 use indexmap::IndexMap;
-use kflow::inputs::{read_inventory, read_vars};
+use kflow::inputs::{line_in_vars, read_inventory, read_vars};
 use kflow::lang::{Input, Param, did_you_mean};
 use kflow::{Inputs, Recipe, SavedRun, Type};
 
@@ -40,7 +40,10 @@ pub fn for_recipe(
 ) -> Result<Gathered<Inputs>, Refusal> {
     let names: Vec<&str> = recipe.params().iter().map(|param| param.name.as_str()).collect();
     let given = read(&names, &args.values)?;
-    refuse_unknown(recipe, &names, &given)?;
+    let mistakes = [unknown_names(recipe, &names, &given), misfits(recipe, &given)].concat();
+    if !mistakes.is_empty() {
+        return Err(Refusal::new(mistakes.join("\n")));
+    }
     let is_secret = |name: &str| recipe.params().iter().any(|param| param.name == name && param.kind == Type::Secret);
     let secret_files = secret_files(context, &given, is_secret);
 
@@ -166,7 +169,29 @@ fn secret_files(context: &Context, given: &Given, is_secret: impl Fn(&str) -> bo
     files.into_iter().collect()
 }
 
-fn refuse_unknown(recipe: &Recipe, names: &[&str], given: &Given) -> Result<(), Refusal> {
+/// The parts of records, lists and maps that don't fit, each with where it was given. Planning would find them too, but
+/// knows no files. Plain values are left to it, unless it will not be reached.
+fn misfits(recipe: &Recipe, given: &Given) -> Vec<String> {
+    let (mut mistakes, mut has_inside) = (Vec::new(), false);
+    for field in recipe.fields() {
+        let Some((input, origin)) = given.get(&field.param.name) else { continue };
+        for misfit in field.misfits(input) {
+            has_inside |= !field.shape.is_plain();
+            let place = match origin {
+                Origin::Environment => variable_for(&field.param.name),
+                Origin::File(file) => match line_in_vars(file, &misfit.path) {
+                    Some(line) => format!("{}:{line}", file.display()),
+                    None => file.display().to_string(),
+                },
+                Origin::Flag => "--set".to_owned(),
+            };
+            mistakes.push(format!("{place}: {misfit}"));
+        }
+    }
+    if has_inside { mistakes } else { Vec::new() }
+}
+
+fn unknown_names(recipe: &Recipe, names: &[&str], given: &Given) -> Vec<String> {
     let mut mistakes = Vec::new();
     for (name, (_, origin)) in given.iter().filter(|(name, _)| !names.contains(&name.as_str())) {
         let place = match origin {
@@ -191,5 +216,5 @@ fn refuse_unknown(recipe: &Recipe, names: &[&str], given: &Given) -> Result<(), 
             mistakes.push(format!("{variable} names no parameter of {}; {hint}", recipe.name()));
         }
     }
-    if mistakes.is_empty() { Ok(()) } else { Err(Refusal::new(mistakes.join("\n"))) }
+    mistakes
 }

@@ -43,7 +43,7 @@ fn format_file(context: &Context, file: &Path, check: bool) -> Result<bool, Refu
 }
 
 /// Reads just enough of a file that is too large for the formatter to say so.
-pub fn read(source: impl Read) -> io::Result<String> {
+fn read(source: impl Read) -> io::Result<String> {
     io::read_to_string(source.take(limits::FILE_BYTES as u64 + 1))
 }
 

@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::io::{ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
-use kflow::lang::{Param, did_you_mean};
+use kflow::lang::{Field, Record, Shape, did_you_mean};
 use kflow::render::terminal::Tone;
 use kflow::transport::SshOptions;
 use kflow::{Next, Recipe, Type};
@@ -75,16 +75,38 @@ fn create_all(files: &[(PathBuf, String)]) -> Result<(), Refusal> {
 /// Every line is commented out, so that no example address is ever taken for a real one.
 fn vars_file(recipe: &Recipe) -> String {
     let mut text = format!("## Parameters of {}.kf. Remove the `# ` before each one that you set.\n", recipe.name());
-    let (required, optional): (Vec<&Param>, Vec<&Param>) = recipe.params().iter().partition(|param| param.required);
+    // In TOML, whatever follows a table's heading is in that table.
+    let (tables, plain): (Vec<&Field>, Vec<&Field>) = recipe.fields().partition(|field| table_of(field).is_some());
+    let (required, optional): (Vec<&Field>, Vec<&Field>) = plain.into_iter().partition(|field| field.param.required);
     let headings = ["These must be set. The values shown are only examples.", "These have defaults, which are shown."];
-    for (heading, params) in headings.into_iter().zip([required, optional]).filter(|(_, params)| !params.is_empty()) {
+    for (heading, fields) in headings.into_iter().zip([required, optional]).filter(|(_, fields)| !fields.is_empty()) {
         text.push_str(&format!("\n## ---- {heading} ----\n"));
-        text.extend(params.into_iter().map(entry));
+        text.extend(fields.into_iter().map(entry));
     }
-    text
+    text + tables.into_iter().filter_map(|field| table("", field)).collect::<String>().as_str()
 }
 
-fn entry(param: &Param) -> String {
+/// The record of a parameter that TOML writes under a heading, and the text around its name there.
+fn table_of(field: &Field) -> Option<(&Record, &'static str, &'static str)> {
+    let (inner, before, after) = match field.shape.present() {
+        Shape::List(item) => (&**item, "[[", "]]"),
+        Shape::Map(item) => (&**item, "[", ".NAME]"),
+        shape => (shape, "[", "]"),
+    };
+    if let Shape::Record(record) = inner { Some((record, before, after)) } else { None }
+}
+
+fn table(prefix: &str, field: &Field) -> Option<String> {
+    let ((record, before, after), param) = (table_of(field)?, &field.param);
+    let need = if param.required { "This must be set." } else { "This may be left out." };
+    let notes: String = param.doc.lines().chain([need]).map(|line| format!("## {line}\n")).collect();
+    let inner = format!("{prefix}{}{}.", param.name, after.trim_end_matches(']'));
+    let entries = record.fields.iter().filter(|field| table_of(field).is_none()).map(entry);
+    let parts: String = entries.chain(record.fields.iter().filter_map(|field| table(&inner, field))).collect();
+    Some(format!("\n{notes}# {before}{prefix}{}{after}\n{parts}", param.name))
+}
+
+fn entry(Field { param, shape, .. }: &Field) -> String {
     let mut notes: Vec<String> = param.doc.lines().map(str::to_owned).collect();
     if !param.one_of.is_empty() {
         notes.push(format!("One of: {}", param.one_of.iter().map(ToString::to_string).collect::<Vec<_>>().join(", ")));
@@ -96,8 +118,9 @@ fn entry(param: &Param) -> String {
             (Type::Secret, _) => {
                 format!("`{}` is a secret: set {}, or type it when asked.", param.name, variable_for(&param.name))
             }
-            (kind, Some(source)) => format!("`{}` ({kind}), in the recipe's notation: {source}", param.name),
-            (kind, None) => format!("`{}` ({kind})", param.name),
+            (_, Some(source)) => format!("`{}` ({shape}), in the recipe's notation: {source}", param.name),
+            (_, None) if param.required => format!("`{}` ({shape}) must be set", param.name),
+            (_, None) => format!("`{}` ({shape})", param.name),
         });
     }
     let notes: String = notes.join("\n").lines().map(|line| format!("## {line}\n")).collect();

@@ -1,6 +1,8 @@
 //! One entry of the reference, as text for a terminal and as Markdown for the manual.
 
-use kflow::lang::{FunctionDoc, Param};
+use std::collections::VecDeque;
+
+use kflow::lang::{Field, FunctionDoc, Member, MemberKind, Param, Record};
 use kflow::render::terminal::{Palette, Tone, indent};
 use kflow::{Recipe, Signature};
 
@@ -12,7 +14,7 @@ pub struct Article {
     /// How it is written in a recipe.
     pub usage: Option<String>,
     pub doc: String,
-    pub params: Vec<Param>,
+    pub params: Vec<Field>,
     /// Functions are short, and share one table.
     pub is_function: bool,
     pub parts: Vec<Article>,
@@ -30,7 +32,7 @@ impl Article {
             name: signature.name.clone(),
             usage: Some(signature.usage()),
             doc: signature.doc.clone() + choices.collect::<String>().as_str(),
-            params: signature.params.clone(),
+            params: signature.params.iter().map(Field::plain).collect(),
             ..Self::default()
         }
     }
@@ -41,19 +43,54 @@ impl Article {
         Self { name, usage, doc: function.doc.clone(), is_function: true, ..Self::default() }
     }
 
-    fn task(prefix: &str, task: &Signature) -> Self {
-        let name = format!("{prefix}{}", task.name);
-        let required =
-            task.params.iter().filter(|param| param.required).map(|param| format!("{}: {}", param.name, param.kind));
-        let optional = task.params.iter().any(|param| !param.required).then(|| "...".to_owned());
-        let usage = Some(format!("call {name}({})", required.chain(optional).collect::<Vec<_>>().join(", ")));
-        Self { name, usage, doc: task.doc.clone(), params: task.params.clone(), ..Self::default() }
+    fn member(prefix: &str, member: &Member) -> Self {
+        let (name, fields) = (format!("{prefix}{}", member.name), &member.fields);
+        let mut required: Vec<_> = fields.iter().filter(|field| field.param.required).map(Field::to_string).collect();
+        required.extend((required.len() < fields.len()).then(|| "...".to_owned()));
+        let usage = match member.kind {
+            MemberKind::Task => format!("call {name}({})", required.join(", ")),
+            MemberKind::Action => format!("{name} {}", required.join(", ")),
+            MemberKind::Record => format!("record {name}"),
+            MemberKind::Function => {
+                let result = member.result.as_ref().map(|result| format!(" -> {result}")).unwrap_or_default();
+                format!("{name}({}){result}", fields.iter().map(Field::to_string).collect::<Vec<_>>().join(", "))
+            }
+            _ => name.clone(),
+        };
+        let is_function = matches!(member.kind, MemberKind::Function | MemberKind::Constant);
+        let params = if is_function { Vec::new() } else { fields.clone() };
+        Self { name, usage: Some(usage), doc: member.doc.clone(), params, is_function, parts: Vec::new() }
     }
 
-    /// A recipe or a module. Its tasks and functions are named with `prefix`.
+    /// The records that these parameters take, and those inside them.
+    pub fn records<'a>(fields: impl IntoIterator<Item = &'a Field>) -> Vec<Self> {
+        let mut records: Vec<&Record> = Vec::new();
+        let mut pending: VecDeque<&Field> = fields.into_iter().collect();
+        while let Some(field) = pending.pop_front() {
+            if let Some(record) =
+                field.shape.record().filter(|new| !records.iter().any(|known| std::ptr::eq(*known, &***new)))
+            {
+                records.push(record);
+                pending.extend(&record.fields);
+            }
+        }
+        let article = |record: &&Record| Self {
+            usage: Some(format!("record {}", record.name)),
+            params: record.fields.clone(),
+            ..Self::chapter(&record.name, &record.doc, Vec::new())
+        };
+        records.iter().map(article).collect()
+    }
+
+    /// A recipe or a module. Its members are named with `prefix`.
     pub fn file(name: &str, recipe: &Recipe, prefix: &str) -> Self {
-        let tasks = recipe.tasks().iter().map(|task| Self::task(prefix, task)).collect::<Vec<_>>();
-        let functions = recipe.functions().iter().map(|function| Self::function(prefix, function)).collect();
+        // A constant that says nothing of itself is the file's own business.
+        let is_shown = |member: &&Member| member.kind != MemberKind::Constant || !member.doc.is_empty();
+        let mut members: Vec<&Member> = recipe.members().iter().filter(is_shown).collect();
+        members.sort_by_key(|member| member.kind);
+        let mut parts: Vec<Self> = members.into_iter().map(|member| Self::member(prefix, member)).collect();
+        let is_foreign = |record: &Self| !recipe.members().iter().any(|member| member.name == record.name);
+        parts.extend(Self::records(recipe.fields()).into_iter().filter(is_foreign));
         let groups = recipe
             .groups()
             .iter()
@@ -62,8 +99,8 @@ impl Article {
         Self {
             name: name.to_owned(),
             doc: recipe.doc().trim_end().to_owned() + groups.as_str(),
-            params: recipe.params().to_vec(),
-            parts: [tasks, functions].concat(),
+            params: recipe.fields().cloned().collect(),
+            parts,
             ..Self::default()
         }
     }
@@ -84,10 +121,10 @@ impl Article {
         let mut lines = vec![String::new(), palette.paint(Tone::Strong, self.usage.as_ref().unwrap_or(&self.name))];
         lines.extend(indent(table(palette, &[], [vec![plain(&self.doc)]])));
         if !self.params.is_empty() {
-            let row = |param: &Param| {
+            let row = |Field { param, shape, .. }: &Field| {
                 vec![
                     (Tone::Note, param.name.clone()),
-                    (Tone::Faint, param.kind.to_string()),
+                    (Tone::Faint, shape.to_string()),
                     plain(default(param, "")),
                     plain(meaning(param, "")),
                 ]
@@ -104,8 +141,13 @@ impl Article {
         let mut blocks = vec![format!("{} {}", "#".repeat(level), self.name)];
         blocks.extend(self.usage.iter().map(|usage| format!("`{usage}`")));
         blocks.extend(self.doc.split("\n\n").filter(|paragraph| !paragraph.is_empty()).map(paragraph));
-        let row = |param: &Param| {
-            [format!("`{}`", param.name), param.kind.to_string(), default(param, "`"), meaning(param, "`")]
+        let row = |Field { param, shape, .. }: &Field| {
+            [
+                format!("`{}`", param.name),
+                shape.to_string().replace('<', "\\<"),
+                default(param, "`"),
+                meaning(param, "`"),
+            ]
         };
         blocks.extend(markdown_table(["name", "type", "default", "meaning"], self.params.iter().map(row)));
         let (functions, others): (Vec<&Self>, Vec<&Self>) = self.parts.iter().partition(|part| part.is_function);

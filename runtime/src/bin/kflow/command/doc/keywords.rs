@@ -3,7 +3,7 @@
 use super::article::Article;
 
 /// How each is written, starting with the word itself, and what it means.
-const KEYWORDS: [(&str, &str); 14] = [
+const KEYWORDS: &[(&str, &str)] = &[
     ("step NAME on HOSTS { ... }", "Guards, actions and checks that run from top to bottom on each host."),
     (
         "stage NAME on HOSTS { ... }",
@@ -21,11 +21,32 @@ const KEYWORDS: [(&str, &str); 14] = [
     ),
     ("parallel { ... }", "Lets its children run without waiting for each other."),
     ("task NAME(name: TYPE = DEFAULT) { ... }", "Steps, stages and calls for reuse with `call`."),
-    ("call TASK(name: VALUE) on HOSTS as NAME", "Expands a task here. Its steps are `NAME.step`."),
-    ("use std/NAME", "Brings in a module. One of your own is `use \"./file.kf\" as NAME`."),
+    (
+        "call TASK(name: VALUE) on HOSTS as NAME when CONDITION",
+        "Expands a task here. Its steps are `NAME.step`. With `when`, they are skipped where the condition is false.",
+    ),
+    (
+        "record NAME { field: TYPE = DEFAULT }",
+        "A map with fixed keys, which are checked. `TYPE?` may be absent; `list<TYPE>` and `map<TYPE>` name their items.",
+    ),
+    (
+        "defaults { retry 3; timeout 2m }",
+        "Gives `retry`, `timeout` and `lock` to each step below it that has none of its own.",
+    ),
+    (
+        "internal fn NAME() { ... }",
+        "Keeps a `fn`, `let`, `task`, `record` or `action` out of the reference. Using it from another folder draws a warning.",
+    ),
+    (
+        "use std/NAME",
+        "Brings in a module. One of your own is `use \"./file.kf\" as NAME`, and `use NAME/path` looks in the folders of `--path` and KFLOW_PATH.",
+    ),
     ("output NAME = VALUE", "Keeps a value for later steps, which read it as `STEP.NAME` or `STEP[host].NAME`."),
     ("let NAME = VALUE", "Names a value. At the top level it is computed before anything connects."),
-    ("fn NAME(a, b) { ... }", "A function. It sees parameters and constants, and may probe."),
+    (
+        "fn NAME(a, b: TYPE) -> TYPE { ... }",
+        "A function. It sees parameters and constants, and may probe. The types may be left out.",
+    ),
     ("for NAME in LIST { ... }", "Repeats lines. Outside a step it is expanded before anything connects."),
     ("if CONDITION { ... } else { ... }", "Chooses lines. Outside a step it is decided before anything connects."),
     ("changed", "True once an earlier action of the step has changed something, as in `restart: changed`."),

@@ -39,6 +39,11 @@ pub fn doc(context: &Context, args: &DocArgs) -> Result<u8, Refusal> {
     output::print(output::joined(lines)).map(|()| 0)
 }
 
+/// The name by which a recipe knows the module that `use` brings in.
+fn alias_of(module: &str) -> &str {
+    module.rsplit('/').next().unwrap_or(module)
+}
+
 struct Library(Kflow);
 
 impl Library {
@@ -61,7 +66,7 @@ impl Library {
     fn modules(&self, chosen: impl Fn(&str) -> bool) -> Result<Vec<Article>, Refusal> {
         let article = |(name, text): (&str, &str)| {
             let module = self.0.load_text(&format!("{name}.kf"), text)?;
-            Ok(Article::file(&format!("std/{name}"), &module, &format!("{name}.")))
+            Ok(Article::file(&format!("std/{name}"), &module, &format!("{}.", alias_of(name))))
         };
         self.0.language().modules().filter(|(name, _)| chosen(name)).map(article).collect()
     }
@@ -70,7 +75,7 @@ impl Library {
         let article = |&(name, text): &(&str, &str)| {
             let recipe: Recipe = self.0.load_text(&format!("{name}.kf"), text)?;
             // A recipe's own tasks and functions are of no use to whoever runs it.
-            Ok(Article { parts: Vec::new(), ..Article::file(name, &recipe, "") })
+            Ok(Article { parts: Article::records(recipe.fields()), ..Article::file(name, &recipe, "") })
         };
         kflow_stdlib::recipes().iter().filter(|(name, _)| chosen(name)).map(article).collect()
     }
@@ -100,7 +105,21 @@ impl Library {
             _ => {}
         }
         let bare = topic.strip_prefix("std/").unwrap_or(topic);
-        let modules = self.modules(|name| Some(name) == bare.split('.').next())?;
+        let (module, member) =
+            bare.split_once('.').map_or((bare, String::new()), |(module, member)| (module, format!(".{member}")));
+        let moved = |name: &str| self.0.language().moved_to(&format!("std/{name}")).map(String::from);
+        if let Some(new) = moved(bare)
+            .filter(|_| !member.is_empty())
+            .or_else(|| Some(moved(module).filter(|_| topic != module)? + member.as_str()))
+        {
+            return self.find(&new);
+        }
+        let in_folder =
+            |name: &str| member.is_empty() && name.strip_prefix(module).is_some_and(|rest| rest.starts_with('/'));
+        let is_moved_to = |name: &str| moved(module).is_some_and(|new| new.strip_prefix("std/") == Some(name));
+        let modules =
+            self.modules(|name| name == module || alias_of(name) == module || in_folder(name) || is_moved_to(name))?;
+        let bare = alias_of(bare);
         let members: Vec<Article> = modules.iter().flat_map(|module| module.parts.clone()).collect();
         let recipes = self.recipes(|name| name == topic)?;
         let mut known = [keywords(), self.actions(), Self::statements(), self.functions(), members, recipes].concat();

@@ -2,18 +2,17 @@
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::{env, fs, io};
 
 use kflow::lang::{Language, Loader};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 
-use crate::command::fmt;
-
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'.').remove(b'-').remove(b'_').remove(b'~');
 
 /// The URI and text of each open file, by its path.
-#[derive(Clone, Default)]
-pub struct OpenFiles(BTreeMap<String, (String, String)>);
+#[derive(Clone)]
+pub struct OpenFiles(BTreeMap<String, (String, String)>, Arc<dyn Loader>);
 
 /// A buffer that has no file yet goes by its URI.
 pub fn path_of(uri: &str) -> String {
@@ -21,6 +20,11 @@ pub fn path_of(uri: &str) -> String {
 }
 
 impl OpenFiles {
+    /// What is not open is read through `disk`.
+    pub fn new(disk: Arc<dyn Loader>) -> Self {
+        Self(BTreeMap::new(), disk)
+    }
+
     /// `None` closes the file.
     pub fn set(&mut self, uri: &str, text: Option<&str>) {
         match text {
@@ -42,14 +46,14 @@ impl OpenFiles {
         if let Some((uri, _)) = self.0.get(path) {
             return Ok(uri.clone());
         }
-        let mut file = PathBuf::from(path);
+        let mut file = std::path::absolute(path)?;
         if let Some((name, text)) = language.modules().find(|(name, _)| path.strip_prefix("std/") == Some(name)) {
             let xdg = env::var_os("XDG_CACHE_HOME").map(PathBuf::from).filter(|folder| folder.is_absolute());
             let cache = xdg.or_else(|| Some(env::home_dir()?.join(".cache"))).ok_or(io::ErrorKind::NotFound)?;
             let folder = cache.join(concat!("kflow/std-", env!("CARGO_PKG_VERSION")));
             file = folder.join(format!("{name}.kf"));
             if fs::read_to_string(&file).ok().as_deref() != Some(text) {
-                fs::create_dir_all(&folder)?;
+                fs::create_dir_all(file.parent().unwrap_or(&folder))?;
                 fs::write(&file, text)?;
             }
         }
@@ -61,13 +65,11 @@ impl Loader for OpenFiles {
     fn read(&self, path: &str) -> io::Result<String> {
         match self.0.get(path) {
             Some((_, text)) => Ok(text.clone()),
-            // Paths from URIs are absolute, so this is a built-in module.
-            None if path.starts_with("std/") => Err(io::ErrorKind::NotFound.into()),
-            None => fmt::read(fs::File::open(path)?),
+            None => self.1.read(path),
         }
     }
 
     fn env(&self, name: &str) -> Option<String> {
-        env::var(name).ok()
+        self.1.env(name)
     }
 }

@@ -34,8 +34,13 @@ pub fn lsp(context: &Context) -> Result<u8, Refusal> {
         "documentFormattingProvider": true,
     });
     connection.initialize(capabilities).map_err(Refusal::new)?;
-    let language = context.kflow(SshOptions::default()).language().clone();
-    Server { language, open: Arc::default(), stale: BTreeSet::new() }.serve(&connection)?;
+    let kflow = context.kflow(SshOptions::default());
+    Server {
+        language: kflow.language().clone(),
+        open: Arc::new(OpenFiles::new(kflow.loader())),
+        stale: BTreeSet::new(),
+    }
+    .serve(&connection)?;
     drop(connection);
     threads.join().map_err(Refusal::new)?;
     Ok(0)
