@@ -27,6 +27,7 @@ mod rehearse;
 mod resume;
 mod rolling;
 mod secrets;
+mod signing_key;
 mod ssh_config;
 mod ssh_cost;
 mod ssh_link;

@@ -108,8 +108,8 @@ let key = sha256_text("key")
 let bootstrap = #{ apiServerEndpoint: "192.0.2.11:6443", token: "012345.0123456789012345", caCertHashes: ["sha256:{{ key }}"] }
 let files = #{
   init: kubeadm.init_config("cp", "192.0.2.11", plain, #{}),
-  balanced: kubeadm.init_config("010", "192.0.2.11", balanced, overrides),
-  worker: kubeadm.join_config("yes", "192.0.2.21", bootstrap, "", overrides),
+  balanced: kubeadm.init_config("010", "192.0.2.11", balanced, kubeadm.patient(90m, overrides)),
+  worker: kubeadm.join_config("yes", "192.0.2.21", bootstrap, "", kubeadm.patient(1m, overrides)),
   control_plane: kubeadm.join_config("cp2", "192.0.2.12", bootstrap, key, #{}),
   upload: kubeadm.upload_config("192.0.2.11", key, kubeadm.init_config("cp", "192.0.2.11", plain, #{}).split("---\n")[1]),
   misspelt: kubeadm.init_config("cp", "192.0.2.11", plain, #{ ClusterConfiguration: #{ apiserver: #{} } }),
@@ -142,14 +142,14 @@ fn kubeadm_accepts_every_generated_file() {
     }
 }
 
-/// The text that an expression over std/node and std/containerd gives.
+/// The text that an expression over std/containerd, std/kube and std/node gives.
 fn evaluate(expression: &str, input: &str) -> String {
     let sandbox = Sandbox::new();
     sandbox.write("input", input);
     let step = format!(
         "step write {{\n  let input = read(\"$ROOT/input\")\n  file \"$ROOT/output\", content: {expression}\n}}"
     );
-    sandbox.run(&format!("use std/containerd\nuse std/node\n{step}\n"), &[]).ok();
+    sandbox.run(&format!("use std/containerd\nuse std/kube\nuse std/node\n{step}\n"), &[]).ok();
     sandbox.read("output")
 }
 
@@ -188,6 +188,40 @@ fn only_swap_lines_of_fstab_are_commented_out() {
 }
 
 #[test]
+fn apt_and_needrestart_read_what_keeps_upgrades_off_the_cluster() {
+    let sandbox = Sandbox::new();
+    let call =
+        r#"call node.undisturbed(packages: ["runc", "kubelet"], services: ["kubelet"], label: "k", etc: "$ROOT")"#;
+    sandbox.run(&format!("use std/node\n{call}\n"), &[]).ok();
+    let dump = output_of(sandbox.program("apt-config").args(["-c", "apt/apt.conf.d/52kflow-k", "dump"]));
+    assert!(dump.contains("Package-Blacklist:: \"runc$\";\nUnattended-Upgrade::Package-Blacklist:: \"kubelet$\";"));
+    // needrestart evaluates its settings as Perl, and matches each unit against the keys.
+    let ask = r#"do "./needrestart/conf.d/kflow-k.conf"; print map { $nrconf{override_rc}{$_} } grep { "kubelet.service" =~ $_ } keys %{$nrconf{override_rc}}"#;
+    assert_eq!(output_of(sandbox.program("perl").args(["-e", ask])), "0");
+}
+
+#[test]
+fn what_a_busy_api_server_makes_kubectl_print_is_retried_and_nothing_else() {
+    let is_retried = |text| evaluate(r#""{{ matches(input, kube.no_answer) }}""#, text) == "true";
+    for text in [
+        "Unable to connect to the server: net/http: TLS handshake timeout",
+        "Error from server: etcdserver: request timed out",
+        "Error from server (Timeout): the server was unable to return a response in the time allotted",
+        "error: error validating \"STDIN\": failed to download openapi: Get \"https://x\": context deadline exceeded",
+        "error: unexpected error when reading response body. Please retry. Original error: http2: client connection lost",
+    ] {
+        assert!(is_retried(text), "{text}");
+    }
+    for text in [
+        "Error from server (NotFound): nodes \"a\" not found",
+        "Error from server (Forbidden): nodes is forbidden",
+        "error: error execution phase wait-control-plane: context deadline exceeded",
+    ] {
+        assert!(!is_retried(text), "{text}");
+    }
+}
+
+#[test]
 fn a_cluster_that_cannot_work_is_refused_offline() {
     let recipe = concat!(env!("CARGO_MANIFEST_DIR"), "/../recipes/kubeadm-cluster.kf");
     let plan = |control_planes: &[&str], setting: &str| {
@@ -202,6 +236,8 @@ fn a_cluster_that_cannot_work_is_refused_offline() {
     plan(&["a", "b"], "virtual_ip=192.0.2.100").exits(2).says("odd number");
     plan(&["a", "b", "c"], "virtual_ip=").exits(2).says("set virtual_ip");
     plan(&["a", "b", "c"], "virtual_ip=192.0.2.12").exits(2).says("own address");
+    plan(&["a", "b", "c"], "virtual_ip=2001:db8::100").exits(2).says("must all be IPv4, or all IPv6");
+    plan(&["a"], "endpoint=[2001:db8::100]:8443").ok().says("https://[2001:db8::100]:8443");
     plan(&["a"], "pod_cidr=10.96.0.0/16").exits(2).says("overlaps the service range");
     plan(&["a"], "pod_cidr=192.0.0.0/16").exits(2).says("is inside 192.0.0.0/16");
     plan(&["a"], "kubernetes_version=1.37.0").exits(2).says("not supported");

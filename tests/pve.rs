@@ -4,8 +4,10 @@
 
 mod faults;
 mod host;
+mod networks;
 mod refusals;
 mod tasks;
+mod web;
 
 use std::fs;
 
@@ -60,16 +62,19 @@ fn vms_are_made_once_and_rollback_spares_a_foreign_one() {
     let pve = Proxmox::new();
     pve.qm("create 100 --name someone-elses --ide2 local-lvm:cloudinit");
     let before = pve.state();
-    let first = pve.made(&["workers=2", r#"dns=["127.0.1.53"]"#]);
+    let first = pve.made(&["workers=2", r#"dns=["192.0.2.53"]"#]);
 
     let template = pve.config(9000);
     assert_eq!(template["template"], 1);
     assert!(template.get("cicustom").is_none() && template.get("ipconfig0").is_none(), "{template}");
-    assert_eq!(pve.disk("base-9000-disk-0"), serde_json::json!({ "agent": true, "size": host::IMAGE_BYTES }));
+    let sealed = pve.disk("base-9000-disk-0");
+    assert!(sealed["agent"] == true && sealed.get("machine_id").is_none() && sealed.get("host_key").is_none());
+    assert_eq!(sealed["set_up_with"]["size"], 8_u64 << 30, "the disk grows before packages are installed");
+    assert_eq!(template["ciupgrade"], 0);
     let worker = pve.config(9003);
     assert_eq!(worker["name"], "k8s-node2");
     assert_eq!(worker["ipconfig0"], "ip=127.0.1.182/24,gw=127.0.1.254");
-    assert_eq!(worker["nameserver"], "127.0.1.53");
+    assert_eq!(worker["nameserver"], "192.0.2.53");
     assert_eq!(worker["scsi0"], "local-lvm:vm-9003-disk-0,discard=on,size=40G");
     assert_ne!(pve.disk("vm-9002-disk-0")["machine_id"], pve.disk("vm-9003-disk-0")["machine_id"]);
     assert!(!pve.files.read("pve/host/storage.json").contains("kflow"));
@@ -83,7 +88,8 @@ fn vms_are_made_once_and_rollback_spares_a_foreign_one() {
 #[test]
 fn a_second_run_changes_nothing_and_a_new_identity_is_refused() {
     let pve = Proxmox::new();
-    pve.built(&["linked=true"]);
+    pve.built(&["linked=true", "full_upgrade=true"]);
+    assert_eq!([9000, 9001].map(|vmid| pve.config(vmid)["ciupgrade"].clone()), [1, 0]);
     assert!(pve.config(9001)["scsi0"].as_str().unwrap().starts_with("local-lvm:base-9000-disk-0/vm-9001-disk-0"));
     let built = pve.state();
 

@@ -22,7 +22,7 @@ fn graph(recipe: &str, hosts: &str, settings: &str) -> Ran {
 
 /// Each step has a path to the next.
 #[track_caller]
-fn assert_order(ran: &Ran, steps: &[&str]) {
+pub fn assert_order(ran: &Ran, steps: &[&str]) {
     let graph: serde_json::Value = serde_json::from_str(&ran.stdout).unwrap();
     let edges = graph["edges"].as_array().unwrap();
     for pair in steps.windows(2) {

@@ -4,6 +4,7 @@ mod collections;
 mod encoding;
 pub mod formats;
 mod net;
+mod openpgp;
 mod pattern;
 mod text;
 mod time;
@@ -19,6 +20,7 @@ pub fn install(language: &mut Language) {
     collections::install(language);
     encoding::install(language);
     net::install(language);
+    openpgp::install(language);
     pattern::install(language);
     text::install(language);
     time::install(language);

@@ -1,6 +1,6 @@
 //! What the recipe does when qm fails, says that it succeeded when it did not, or leaves work half done.
 
-use super::host::Proxmox;
+use super::host::{Proxmox, RECIPE};
 
 #[test]
 fn only_lock_timeouts_are_retried() {
@@ -39,7 +39,7 @@ fn a_template_that_fails_at_any_point_is_removed() {
 #[test]
 fn a_resize_that_fails_in_silence_is_noticed() {
     let pve = Proxmox::new();
-    pve.fault("resize", &["pass", "task-fails"]);
+    pve.fault("resize", &["pass", "pass", "task-fails"]);
     pve.make(&["workers=1"]).exits(1).says("the disk of VM 9002 did not become 40 GiB: resize failed");
     assert!(!pve.has_vm(9001) && !pve.has_vm(9002));
 }
@@ -69,4 +69,37 @@ fn rollback_spares_a_vm_that_lost_its_mark_and_admits_a_disk_that_stayed() {
     pve.qm("destroy 9001");
     pve.fault("destroy", &["disk-stays"]);
     pve.roll_back(&ran).exits(3).says("a disk of VM 9000 is left");
+}
+
+#[test]
+fn a_busy_agent_may_miss_any_request() {
+    let pve = Proxmox::new();
+    // The template and the clone are asked three things each.
+    pve.fault("agent", &["misses-ping", "pass", "misses-request", "pass"].repeat(3));
+    pve.made(&[]);
+    assert_eq!(pve.files.read("pve/faults/agent"), "");
+    assert_eq!(pve.calls("qm destroy"), [""; 0]);
+}
+
+#[test]
+fn what_a_run_left_when_it_was_cut_off_in_the_template_is_cleared_away() {
+    let pve = Proxmox::new();
+    pve.fault("agent", &["hang"]);
+    let mut running = pve.files.spawn(&["run", RECIPE, "--vars", "vars.json", "--until", "vms"]);
+    running.wait_until("the template boots", || pve.files.exists("pve/faults/hanging"));
+    running.kill();
+    std::fs::remove_file(pve.files.path("pve/faults/hanging")).unwrap();
+    pve.files.kflow(&["abandon"]).ok();
+    assert!(pve.files.read("pve/host/storage.json").contains("kflow-template-9000"));
+
+    pve.built(&[]);
+    assert_eq!(pve.config(9000)["template"], 1);
+    assert!(
+        !pve.files.read("pve/host/storage.json").contains("kflow")
+            && !pve.files.exists("pve/host/tmp/kflow-template-9000")
+    );
+
+    let refused = pve.make(&["template_id=9001", "first_vmid=9005", "first_address=127.0.1.190"]).exits(1);
+    refused.says("VM 9001 is one of the VMs of k8s, and no template");
+    assert_eq!(pve.calls("qm destroy"), ["qm destroy 9000 --purge 1"]);
 }

@@ -2,15 +2,18 @@
 
 use serde_json::{Value, json};
 
+use super::web::Web;
 use crate::support::{Ran, Sandbox, Snapshot, Sshd, keygen, output_of};
 
 pub const RECIPE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../recipes/pve-3node.kf");
-pub const IMAGE_BYTES: u64 = 3584 << 20;
+const IMAGE_BYTES: u64 = 3584 << 20;
 const INSTALL: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../tests/doubles/proxmox/install");
 
 pub struct Proxmox {
     pub files: Sandbox,
     pub sshd: Sshd,
+    /// Serves `files`.
+    pub web: Web,
 }
 
 impl Proxmox {
@@ -27,14 +30,30 @@ impl Proxmox {
         files.write("images/cloud.img", json!({ "size": IMAGE_BYTES }).to_string());
         let sums = output_of(files.program("sha256sum").args(["-b", "cloud.img"]).current_dir(files.path("images")));
         files.write("images/SHA256SUMS", sums);
+        files.write("kubernetes/v1.36/deb/InRelease", "");
+        files.write("kubernetes/v1.36/deb/Release.key", include_str!("../fixtures/lasting-key.asc"));
+        for architecture in ["amd64", "arm64"] {
+            files.write(&format!("cilium/v0.19.7/cilium-linux-{architecture}.tar.gz"), "");
+        }
+        let web = Web::serving(files.root().into());
         let vars = json!({
             "pve_host": "h1", "pve_user": output_of(files.program("id").arg("-un")).trim(), "ssh_key": "~/.ssh/vm_key",
             "network": "127.0.1.0/24", "gateway": "127.0.1.254", "first_address": "127.0.1.180", "workers": 0,
-            "sources": { "cloud_images": format!("file://{root}/images") }, "image": "cloud.img",
+            "sources": Self::sources(&web.address), "image": "cloud.img",
+            "test_image": "registry.test/nginx", "cilium_values": { "image": { "repository": "registry.test/cilium" } },
             "work_dir": files.path("pve/host/tmp"),
         });
         files.write("vars.json", vars.to_string());
-        Self { files, sshd }
+        Self { files, sshd, web }
+    }
+
+    /// Every source at one server, so that preflight never tries a public one.
+    pub fn sources(server: &str) -> Value {
+        let at = |path| format!("http://{server}/{path}");
+        json!({
+            "cloud_images": at("images"), "apt": at("ubuntu"), "kubernetes_packages": at("kubernetes"), "helm": at("helm"),
+            "cilium_cli": at("cilium"), "image_repository": "registry.test", "registries": { "_default": [at("")] },
+        })
     }
 
     /// Replaces the node's settings; tests/doubles/proxmox/host.py lists them.

@@ -17,6 +17,8 @@ fn refuses(pve: &Proxmox, settings: &[&str], message: &str) {
 fn what_needs_no_host_is_refused_offline() {
     let offline = ["run", "--dry-run", "--offline", RECIPE, "--set", "gateway=198.51.100.1"];
     Sandbox::new().kflow(&offline).exits(2).says("outside the subnet");
+    let offline = ["run", "--dry-run", "--offline", RECIPE, "--set", "proxy=http://ops:hunter@2@192.0.2.5:3128"];
+    Sandbox::new().kflow(&offline).exits(2).says("%40").never_says("hunter");
 
     let recipe = Kflow::builder().build().load(RECIPE).unwrap();
     for (setting, message) in [
@@ -37,6 +39,13 @@ fn what_needs_no_host_is_refused_offline() {
         ("disk_gb=2", "a clone's disk can't shrink"),
         ("name=My_Cluster", "can't name a node"),
         (r#"dns=["dns.example"]"#, "dns.example is not an IP address"),
+        ("dns=127.0.0.53", "a VM can't use the name server 127.0.0.53; set dns to one on the network"),
+        ("vlan=0", "vlan must be from 1 to 4094"),
+        ("vlan=4095", "vlan must be from 1 to 4094"),
+        ("mtu=1300", "mtu must be from 1330 to 65520"),
+        ("proxy=192.0.2.5:3128", "proxy must be http://HOST:PORT"),
+        ("proxy=http://192.0.2.5:99999", "proxy must be http://HOST:PORT"),
+        ("proxy=http://localhost:7890", "a VM can't reach a proxy on loopback"),
         (r#"sources={"ubuntu": "x"}"#, "there is no source named ubuntu"),
         (r#"sources={"ntp": "x"}"#, "the source ntp must have the form of"),
         (r#"checksums={"image": "abc"}"#, "must be 64 hexadecimal digits"),
@@ -77,11 +86,32 @@ fn a_missing_bridge_or_storage() {
 }
 
 #[test]
-fn too_little_space_memory_or_cpus() {
+fn too_little_memory_or_cpus() {
     let pve = Proxmox::new();
-    refuses(&pve, &["workers=1", "disk_gb=200"], "the VMs need 404 GiB, and local-lvm has 400 GiB free");
     refuses(&pve, &["workers=1", "memory_mb=16000"], "the VMs need 32000 MiB of memory, and 30720 MiB is free");
     refuses(&pve, &["cores=9"], "the host has 8 CPUs");
+}
+
+#[test]
+fn only_thin_storage_may_have_less_room_than_the_disks_could_fill() {
+    let pve = Proxmox::new();
+    let storage = |mut settings: serde_json::Value| {
+        settings["content"] = json!("images");
+        pve.files.write("pve/host/storage.json", json!({ "local-lvm": settings }).to_string());
+    };
+    for (kind, free) in [("lvm", 40), ("zfspool", 40), ("lvmthin", 15)] {
+        storage(json!({ "type": kind, "free_gb": free }));
+        refuses(&pve, &[], &format!("the VMs need 48 GiB, and local-lvm has {free} GiB free; lower disk_gb"));
+    }
+    for settings in
+        [json!({ "type": "lvmthin", "free_gb": 40 }), json!({ "type": "zfspool", "sparse": 1, "free_gb": 40 })]
+    {
+        storage(settings);
+        pve.files
+            .kflow(&["run", RECIPE, "--vars", "vars.json", "--dry-run"])
+            .ok()
+            .says("It is thin, so they fit for now");
+    }
 }
 
 #[test]
@@ -90,6 +120,7 @@ fn a_host_that_is_old_or_broken_or_a_key_that_is_none() {
     refuses(&pve, &[], "this is Proxmox VE 7.4-17; kflow needs 8.0 or newer");
     pve.fault("pvesh", &["no-cluster-filesystem"]);
     refuses(&pve, &[], "ipcc_send_rec[1] failed");
+    pve.files.write("pve/host/node.json", "{}");
     pve.files.write("home/.ssh/vm_key.pub", "---- BEGIN SSH2 PUBLIC KEY ----\n");
     refuses(&pve, &[], "the SSH public key is not an OpenSSH one");
 }
@@ -100,8 +131,9 @@ fn an_image_with_a_wrong_checksum() {
     let wrong = "ab".repeat(32);
     let pinned = format!(r#"checksums={{"image": "{wrong}"}}"#);
     refuses(&pve, &[&pinned], &wrong);
-    let local = format!(r#"sources={{"cloud_images": "{}"}}"#, pve.files.path("images/cloud.img").display());
-    refuses(&pve, &[&pinned, &local], "does not have the SHA-256");
+    let mut sources = Proxmox::sources(&pve.web.address);
+    sources["cloud_images"] = json!(pve.files.path("images/cloud.img"));
+    refuses(&pve, &[&pinned, &format!("sources={sources}")], "does not have the SHA-256");
     pve.files.write("images/SHA256SUMS", format!("{wrong} *cloud.img\n"));
     refuses(&pve, &[], &wrong);
     assert_eq!(pve.calls("qm create"), [""; 0]);

@@ -242,7 +242,9 @@ impl Planner<'_> {
                 .is_some_and(|list| list.is_empty() || list.contains(&"".into()))
             {
                 "has an empty address".into()
-            } else if known("jump").is_some_and(|jump| jump.as_host().or(jump.as_text()).is_none()) {
+            } else if known("jump")
+                .is_some_and(|jump| *jump != Value::Unit && jump.as_host().or(jump.as_text()).is_none())
+            {
                 "needs one host or a string as its `jump:`".into()
             } else if !std::iter::successors(Some(host), |hop| fleet.jump_of(hop)).all(|hop| hops.insert(&hop.name)) {
                 "is reached through jump hosts that form a circle".into()

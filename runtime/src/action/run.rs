@@ -33,6 +33,15 @@ impl Run {
     }
 }
 
+/// The variables of an `env:` option.
+pub(super) fn environment(args: &Args) -> Result<Vec<(String, String)>, Failure> {
+    let variables = args.get("env").and_then(Value::as_map).into_iter().flatten().map(|(name, value)| {
+        let refusal = || Failure::new(format!("`env` can't give {name} {} as its value", value.type_name()));
+        Ok((name.clone(), value.to_text().ok_or_else(refusal)?))
+    });
+    variables.collect()
+}
+
 #[async_trait]
 impl Action for Run {
     fn signature(&self) -> &Signature {
@@ -42,10 +51,6 @@ impl Action for Run {
     async fn plan(&self, _host: &Inspector<'_>, args: &Args) -> Result<Vec<Change>, Failure> {
         let command =
             args.get("command").and_then(Value::as_command).ok_or_else(|| Failure::new("`run` needs a command"))?;
-        let env = args.get("env").and_then(Value::as_map).into_iter().flatten().map(|(name, value)| {
-            let refusal = || Failure::new(format!("`env` can't give {name} {} as its value", value.type_name()));
-            Ok((name.clone(), value.to_text().ok_or_else(refusal)?))
-        });
         let ok_codes = list(args, "ok_codes").iter().map(|code| {
             let byte = code.as_int().and_then(|code| u8::try_from(code).ok());
             byte.map(i32::from)
@@ -60,7 +65,7 @@ impl Action for Run {
         let text = |name| args.text(name).map(String::from);
         let script = Script {
             text: command.script().into(),
-            env: env.collect::<Result<_, Failure>>()?,
+            env: environment(args)?,
             stdin: text("stdin"),
             cwd: text("cwd"),
             user: text("user"),

@@ -22,7 +22,8 @@ impl Download {
         )
         .value("url", Type::String, "Where the host gets it.")
         .required("to", Type::String, "The file on the host.")
-        .option("sha256", Type::String, "The checksum. Without it, any file that is already there counts as right.");
+        .option("sha256", Type::String, "The checksum. Without it, any file that is already there counts as right.")
+        .option("env", Type::Map, "Environment variables for curl or wget, such as `https_proxy`.");
         Download(with_attribute_options(signature, "0644"))
     }
 }
@@ -46,8 +47,12 @@ impl Action for Download {
         if let Some(sum) = sha256.as_ref().filter(|sum| sum.len() != 64 || hex::decode(sum).is_err()) {
             return Err(Failure::new(format!("`sha256` must be 64 hexadecimal digits, not {sum:?}")));
         }
-        let script =
-            format!("url={} destination=$1\n{}", quote(url), without_comments(&[include_str!("sh/download.sh")]));
+        let mut script = String::new();
+        for (name, value) in super::run::environment(args)? {
+            script += &format!("export {}\n", quote(&format!("{name}={value}")));
+        }
+        script +=
+            &format!("url={} destination=$1\n{}", quote(url), without_comments(&[include_str!("sh/download.sh")]));
         let target = Target::find(host, required(args, "to"), args).await?;
         let mut changes = target.replace(Content::Download { script, sha256 }).await?;
         for change in changes.iter_mut().filter(|change| change.apply.describe().starts_with("download")) {

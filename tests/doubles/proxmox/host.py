@@ -30,6 +30,12 @@ DEFAULTS: dict[str, Any] = {
     "memory_mb": 32768,
     "memory_used_mb": 2048,
     "bridges": ["vmbr0"],
+    # The MTU that is set on the bridges, if one is.
+    "bridge_mtu": None,
+    # Whether the processor offers hardware virtualisation.
+    "hvm": True,
+    # The host's /etc/resolv.conf.
+    "resolver": {"dns1": "192.0.2.1", "search": "home.example"},
     # Containers, and VMs of other nodes: each has vmid, type, node, name, status and config.
     "other_guests": [],
     # The addresses that the double of ping finds a machine at, besides those of running VMs.

@@ -39,11 +39,17 @@ def storage_status(values: dict[str, str]) -> list[dict[str, Any]]:
     return entries
 
 
+def storage_config(name: str) -> dict[str, Any]:
+    settings = {key: value for key, value in host.storages()[name].items() if key not in ("free_gb", "active")}
+    return settings | {"storage": name, "digest": "0" * 40}
+
+
 def node_status() -> dict[str, Any]:
     node = host.node()
     running = sum(int(host.config(vmid).get("memory", 512)) for vmid in host.vmids() if guests.is_running(vmid))
     total, used = node["memory_mb"] * MIB, (node["memory_used_mb"] + running) * MIB
-    return {"cpuinfo": {"cpus": node["cpus"]}, "memory": {"total": total, "used": used, "free": total - used}}
+    processor = {"cpus": node["cpus"], "hvm": "1" if node["hvm"] else ""}
+    return {"cpuinfo": processor, "memory": {"total": total, "used": used, "free": total - used}}
 
 
 def get(words: list[str]) -> object:
@@ -68,7 +74,17 @@ def get(words: list[str]) -> object:
             options({})
             return guest_config(name, kind, int(vmid))
         case ["nodes", name, "network"] if name == node["name"] and "type" in options({"type": "any_bridge"}):
-            return [{"iface": bridge, "type": "bridge", "active": 1} for bridge in node["bridges"]]
+            mtu = {"mtu": str(node["bridge_mtu"])} if node["bridge_mtu"] else {}
+            return [{"iface": bridge, "type": "bridge", "active": 1} | mtu for bridge in node["bridges"]]
+        case ["nodes", name, "dns"] if name == node["name"]:
+            options({})
+            return node["resolver"]
+        case ["storage"]:
+            options({})
+            return [storage_config(name) for name in host.storages()]
+        case ["storage", name] if name in host.storages():
+            options({})
+            return storage_config(name)
         case ["nodes", name, "storage"] if name == node["name"]:
             return storage_status(options({"content": "images|snippets|iso", "enabled": BOOLEAN}))
         case ["nodes", name, "status"] if name == node["name"]:

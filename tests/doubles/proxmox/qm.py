@@ -30,11 +30,12 @@ SETTINGS = {
     "memory": r"1[6-9]|[2-9]\d|[1-9]\d{2,}",
     "name": DNS_NAME,
     "nameserver": rf"{IPV4}( {IPV4})*",
-    "net0": r"virtio,bridge=[-_.\w]+",
+    "net0": r"virtio,bridge=[-_.\w]+(,tag=\d+)?(,mtu=\d+)?",
     "onboot": BOOLEAN,
     "ostype": "l26",
     "protection": BOOLEAN,
     "scsihw": "virtio-scsi-single|virtio-scsi-pci",
+    "searchdomain": TEXT,
     "serial0": "socket",
     "sshkeys": TEXT,
     "vga": "serial0|std",
@@ -64,7 +65,10 @@ def size_text(size: int) -> str:
 
 
 def new_mac(net: str) -> str:
-    return f"virtio=BC:24:11:{os.urandom(3).hex(':').upper()},bridge={properties(net)['bridge']}"
+    for name, most in (("tag", 4094), ("mtu", 65520)):
+        if not 1 <= int(properties(net).get(name, 1)) <= most:
+            raise invalid(f"net0.{name}", f"value must be from 1 to {most}")
+    return f"virtio=BC:24:11:{os.urandom(3).hex(':').upper()},{net.partition(',')[2]}"
 
 
 def as_settings(values: dict[str, str]) -> Config:
@@ -227,6 +231,8 @@ def start(words: list[str]) -> None:
         raise Failure(f"MAX {node['cpus']} vcpus allowed per VM on this node")
     if (bridge := properties(settings["net0"])["bridge"]) not in node["bridges"]:
         raise Failure(f"bridge '{bridge}' does not exist")
+    if not node["hvm"]:
+        raise Failure("KVM virtualisation configured, but not available. Either disable in VM configuration or enable in BIOS.")
     begin_task("start", vmid)
     if settings.get("machine") == "q35" and "ide2" in settings:
         raise Failure("the double refuses an IDE cloud-init drive on q35, which real guests may find too late")
@@ -287,6 +293,7 @@ def status(words: list[str]) -> None:
 
 
 def guest_exec(words: list[str]) -> None:
+    """Faults of `agent`: `misses-ping` and `misses-request`, as a busy guest does."""
     split = words.index("--") if "--" in words else len(words)
     values, program = parse(words[:split], ID, {"timeout": NUMBER}), words[split + 1 :]
     vmid = int(values["vmid"])
@@ -294,8 +301,11 @@ def guest_exec(words: list[str]) -> None:
         raise Failure("No QEMU guest agent configured")
     if not guests.is_running(vmid):
         raise Failure(f"VM {vmid} is not running")
-    if not guests.agent_answers(vmid):
+    fault = host.fault("agent")
+    if fault == "misses-ping" or not guests.agent_answers(vmid):
         raise Failure("QEMU guest agent is not running")
+    if fault == "misses-request":
+        raise Failure(f"VM {vmid} qga command 'guest-exec' failed - got timeout")
     if not program:
         raise Failure("command or input-data (or both) required")
     result = guests.execute(vmid, program, int(values.get("timeout", 30)))

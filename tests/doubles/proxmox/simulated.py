@@ -1,4 +1,5 @@
-"""Guests that never boot. A disk is a JSON file of the little that matters: its size, its agent and its identity.
+"""Guests that never boot. A disk is a JSON file of the little that matters: its size, its agent, its identity,
+and what its first boot found.
 
 An image is such a file too, such as {"size": 3758096384}.
 """
@@ -37,6 +38,8 @@ def boot(vmid: int, config: host.Config, seed: dict[str, str]) -> None:
     # A newly installed agent runs only if something starts it.
     agent_runs = disk.get("agent", False) or ("qemu-guest-agent" in vendor and "systemctl" in vendor)
     disk["agent"] = disk.get("agent", False) or "qemu-guest-agent" in vendor
+    if not disk.get("machine_id") and "qemu-guest-agent" in vendor:
+        disk["set_up_with"] = {"size": disk["size"], "vendor_data": vendor}
     disk.setdefault("machine_id", os.urandom(16).hex())
     if disk.get("instance") != seed["meta-data"]:
         key = base64.b64encode(b"\0\0\0\x0bssh-ed25519\0\0\0\x20" + os.urandom(32)).decode()
