@@ -12,7 +12,9 @@ from options import properties
 
 def user_data(vmid: int, config: host.Config) -> str:
     name = config.get("name", f"VM{vmid}")
-    data = {"hostname": name.split(".")[0], "fqdn": name, "manage_etc_hosts": True, "chpasswd": {"expire": False}}
+    # Upstream writes it unquoted, so a blank search domain leaves a name that ends in a dot.
+    fqdn = f"{name}.{config['searchdomain']}".strip() if "." not in name and config.get("searchdomain") else name
+    data = {"hostname": name.split(".")[0], "fqdn": fqdn, "manage_etc_hosts": True, "chpasswd": {"expire": False}}
     if "ciuser" in config:
         data["user"] = config["ciuser"]
     if "sshkeys" in config:
@@ -33,8 +35,13 @@ def network_data(config: host.Config) -> str:
             subnet["gateway"] = settings["gw"]
         mac = properties(config["net0"])["virtio"].lower()
         entries.append({"type": "physical", "name": "eth0", "mac_address": mac, "subnets": [subnet]})
-    if "nameserver" in config:
-        entries.append({"type": "nameserver", "address": config["nameserver"].split()})
+    resolver = host.node()["resolver"]
+    inherited = " ".join(resolver.get(key, "") for key in ("dns1", "dns2", "dns3"))
+    lists = {
+        "address": config.get("nameserver", inherited),
+        "search": config.get("searchdomain", resolver.get("search", "")),
+    }
+    entries.append({"type": "nameserver"} | {key: text.split() for key, text in lists.items() if text.split()})
     return json.dumps({"version": 1, "config": entries})
 
 

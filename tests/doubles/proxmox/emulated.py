@@ -15,8 +15,8 @@ from typing import Any
 import host
 from options import properties
 
-# The real qm gives the agent 3 seconds, but an emulated guest is far slower.
-AGENT_SECONDS = 30
+# As long as the real qm waits for the agent.
+PING_SECONDS, COMMAND_SECONDS = 3, 5
 
 
 def run(*words: str, cwd: str | None = None) -> str:
@@ -49,18 +49,43 @@ def is_running(vmid: int) -> bool:
         return False
 
 
+def links() -> dict[str, dict[str, Any]]:
+    return {link["ifname"]: link for link in json.loads(run("ip", "-json", "link"))}
+
+
+def bridge_for(network: dict[str, str]) -> str:
+    """As upstream does on a bridge that is not VLAN-aware, a tag gets a bridge of its own."""
+    name = f"{network['bridge']}v{network['tag']}" if "tag" in network else network["bridge"]
+    if name not in links():
+        run("ip", "link", "add", "name", name, "up", "type", "bridge")
+    return name
+
+
+def card_options(network: dict[str, str]) -> str:
+    """The guest learns its MTU from the card. An MTU of 1 stands for the bridge's."""
+    most, mtu = links()[network["bridge"]]["mtu"], int(network.get("mtu", 1))
+    if mtu > most:
+        raise host.Failure(f"netdev net0: MTU '{mtu}' is bigger than the bridge MTU '{most}'")
+    return f"mac={network['virtio']},host_mtu={most if mtu == 1 else mtu}"
+
+
 def boot(vmid: int, config: host.Config, seed: dict[str, str]) -> None:
     folder, network, tap = host.path("run", vmid), properties(config["net0"]), f"tap{vmid}i0"
+    card = card_options(network)
     os.mkdir(folder)
     for name, text in seed.items():
         Path(folder, name).write_text(text)
     run("genisoimage", "-quiet", "-iso-level", "3", "-J", "-R", "-V", "cidata", "-o", "seed.iso", *seed, cwd=folder)
     run("ip", "tuntap", "add", tap, "mode", "tap")
-    run("ip", "link", "set", tap, "master", network["bridge"], "up")
-    holes = {"disk": host.volume_file(config["scsi0"]), "tap": tap, "mac": network["virtio"], "folder": folder}
-    command = [word.format(memory=config["memory"], **holes) for word in host.node()["qemu"]]
+    run("ip", "link", "set", tap, "master", bridge_for(network), "up")
+    holes = {"disk": host.volume_file(config["scsi0"]), "tap": tap, "card": card}
+    command = [
+        word.format(memory=config["memory"], cores=config.get("cores", 1), **holes) for word in host.node()["qemu"]
+    ]
     with open(f"{folder}/qemu.log", "w") as log:
-        qemu = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, start_new_session=True)
+        qemu = subprocess.Popen(
+            command, cwd=folder, stdin=subprocess.DEVNULL, stdout=log, stderr=log, start_new_session=True
+        )
     Path(folder, "pid").write_text(str(qemu.pid))
     while not os.path.exists(f"{folder}/agent.sock"):
         if qemu.poll() is not None:
@@ -100,7 +125,7 @@ def shut_down(vmid: int, seconds: int) -> bool:
 def ask(vmid: int, command: str, arguments: dict[str, Any]) -> dict[str, Any]:
     with open(host.path("run", vmid, "agent.lock"), "w") as lock, socket.socket(socket.AF_UNIX) as channel:
         fcntl.flock(lock, fcntl.LOCK_EX)
-        channel.settimeout(AGENT_SECONDS)
+        channel.settimeout(PING_SECONDS if command == "guest-ping" else COMMAND_SECONDS)
         channel.connect(host.path("run", vmid, "agent.sock"))
         # The id tells this answer from late ones to requests that were given up.
         request = {"execute": command, "arguments": arguments, "id": os.urandom(8).hex()}

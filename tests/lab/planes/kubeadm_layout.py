@@ -7,7 +7,8 @@ import json
 import re
 import shlex
 
-from nodes import POD_CIDR, SERVICE_CIDR, Lab, Node, run, wait_for
+from harness.commands import run, wait_for
+from planes.nodes import POD_CIDR, SERVICE_CIDR, Lab, Node
 
 VIRTUAL_IP = "192.0.2.100"
 API = "kubeadm.k8s.io/v1beta4"
@@ -21,7 +22,7 @@ UNITS = {
 }
 
 
-def kubectl(node: Node, words: str, stdin: str | None = None) -> str:
+def kubectl(node: Node, words: str, stdin: str = "") -> str:
     return node.sh(f"kubectl --kubeconfig /etc/kubernetes/admin.conf --request-timeout 60s {words}", stdin)
 
 
@@ -82,7 +83,6 @@ def init_config(node: Node) -> str:
 
 
 def first_control_plane(lab: Lab) -> Node:
-    lab.create()
     node = machine(lab, 1)
     instance = f"interface eth0\nvirtual_router_id 51\nvirtual_ipaddress {{\n{VIRTUAL_IP}\n}}"
     node.write("/etc/keepalived/keepalived.conf", f"vrrp_instance kubernetes {{\n{instance}\n}}\n")
@@ -99,8 +99,3 @@ def set_corefile(node: Node, text: str) -> None:
     patch = json.dumps({"data": {"Corefile": text}})
     kubectl(node, f"-n kube-system patch configmap coredns --type merge --patch {shlex.quote(patch)}")
     kubectl(node, "-n kube-system delete pods -l k8s-app=kube-dns --wait=false")
-
-
-def write_inventory(lab: Lab, **groups: list[Node]) -> None:
-    sections = [[f"[{name}]", *(f"{n.name} ansible_host={n.address}" for n in nodes)] for name, nodes in groups.items()]
-    (lab.folder / "hosts").write_text("".join(f"{line}\n" for section in sections for line in section))

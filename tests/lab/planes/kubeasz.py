@@ -8,8 +8,9 @@ import json
 from dataclasses import dataclass, field
 from pathlib import Path
 
-import kubeasz_addons
-from nodes import HUB, POD_CIDR, SERVICE_CIDR, Lab, Node, run, wait_for
+from harness.commands import run, wait_for
+from planes import kubeasz_addons
+from planes.nodes import HUB, POD_CIDR, SERVICE_CIDR, Lab, Node
 
 SSL, BIN = "/etc/kubernetes/ssl", "/opt/kube/bin"
 # Leases and elections that last through a busy machine. They also stand for flags that the takeover has never heard of.
@@ -226,13 +227,12 @@ def is_private(path: str) -> bool:
     return path.endswith(("-key.pem", ".kubeconfig", ".kube/config"))
 
 
-def kubectl(node: Node, words: str, stdin: str | None = None) -> str:
+def kubectl(node: Node, words: str, stdin: str = "") -> str:
     return node.sh(f"kubectl --server https://127.0.0.1:6443 --request-timeout 20s {words}", stdin)
 
 
 def build(lab: Lab, masters: int = 3, workers: int = 1, external_etcd: int = 0, nodelocal: bool = False) -> Layout:
     """Masters come first, then workers, then dedicated etcd hosts. The inventory is the file `hosts` in the lab's folder."""
-    lab.create()
     lab.publish_images(kubeasz_addons.IMAGES)
     nodes = [Node(lab, number + 1) for number in range(masters + workers + external_etcd)]
     layout = Layout(

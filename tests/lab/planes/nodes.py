@@ -10,36 +10,31 @@ import os
 import shutil
 import signal
 import subprocess
-import time
-from collections.abc import Callable
 from pathlib import Path
 
-HERE = Path(__file__).resolve().parent
-PROJECT = HERE.parents[2]
+from harness import ssh
+from harness.commands import DOUBLES, run, wait_for
+from parts.programs import KUBERNETES_VERSIONS, coredns, etcd, install, kubernetes
+
+PACKAGES = (
+    "bind9-dnsutils bubblewrap curl iproute2 iputils-ping keepalived libnginx-mod-stream nftables nginx openssh-server "
+    "openssl procps python3-grpcio python3-yaml"
+)
+# The real kubelet is left out: it must never run on this machine's kernel.
+KUBERNETES_PROGRAMS = (
+    "kubeadm",
+    "kubectl",
+    "kube-apiserver",
+    "kube-controller-manager",
+    "kube-scheduler",
+    "kube-proxy",
+)
 FIRST_UID = 1_000_000
 PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 POD_CIDR, SERVICE_CIDR = "198.19.0.0/16", "198.18.0.0/16"
 HUB = "192.0.2.1"
 MOST_NODES = 9
-
-
-def run(*words: object, stdin: str | None = None, check: bool = True) -> str:
-    done = subprocess.run([str(word) for word in words], input=stdin or "", capture_output=True, text=True, check=False)
-    if check and done.returncode:
-        raise RuntimeError(f"{' '.join(map(str, words))} ended with {done.returncode}: {done.stdout}{done.stderr}")
-    return done.stdout.strip()
-
-
-def wait_for(what: str, holds: Callable[[], object], seconds: float = 300, every: float = 1) -> None:
-    deadline, last = time.monotonic() + seconds, ""
-    while time.monotonic() < deadline:
-        try:
-            if holds():
-                return
-        except (RuntimeError, OSError) as error:
-            last = str(error)
-        time.sleep(every)
-    raise TimeoutError(f"gave up waiting for {what}. {last}")
+EMPTY_FOLDERS = ("usr", "lab", "proc", "sys", "dev", "run", "tmp", "root", "var/log", "var/tmp", "var/lib", "etc")
 
 
 class Process:
@@ -73,24 +68,23 @@ class Process:
 class Lab:
     """The bridge, the shared programs and the nodes. The folder must be one that other users can enter."""
 
-    def __init__(self, name: str) -> None:
-        self.folder = Path(os.environ.get("KFLOW_LAB_DIR", "/var/tmp")) / f"kflow-planes-{name}"
-        self.shared = self.folder / "shared"
-        self.hub = Process(self.folder / "hub.pid")
-        self.key = self.folder / "id_ed25519"
+    def __init__(self, folder: Path) -> None:
+        self.folder, self.shared = folder, folder / "shared"
+        self.hub = Process(folder / "hub.pid")
 
     def create(self) -> None:
-        programs = run(HERE / "install")
-        self.destroy()
-        self.shared.mkdir(parents=True)
-        same_disk = os.stat(programs).st_dev == self.shared.stat().st_dev
-        run("cp", "-al" if same_disk else "-a", programs, self.shared / "bin")
-        shutil.copytree(PROJECT / "tests/doubles", self.shared / "doubles")
-        shutil.copy(HERE / "boot-node", self.shared)
-        (self.shared / "kubernetes-version").write_text(run(self.shared / "bin/kubeadm", "version", "-o", "short"))
+        install(PACKAGES)
+        version = os.environ.get("KFLOW_LAB_KUBERNETES", KUBERNETES_VERSIONS[-1])
+        programs = [*(kubernetes(version) / name for name in KUBERNETES_PROGRAMS), coredns(), *etcd().iterdir()]
+        (self.shared / "bin").mkdir(parents=True)
+        self.folder.chmod(0o755)
+        same_disk = programs[0].stat().st_dev == self.shared.stat().st_dev
+        run("cp", "-al" if same_disk else "-a", *programs, self.shared / "bin")
+        shutil.copytree(DOUBLES, self.shared / "doubles")
+        shutil.copy(Path(__file__).with_name("boot-node"), self.shared)
+        (self.shared / "kubernetes-version").write_text(f"v{version}")
         self.publish_images({})
-        run("ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", self.key)
-        (self.folder / "ssh_config").write_text(f"Host *\n  User root\n  IdentityFile {self.key}\n")
+        ssh.write_config(self.folder, "root")
         self.start_hub()
 
     @property
@@ -140,13 +134,9 @@ class Lab:
             raise RuntimeError(f"the lab in {self.folder} is not running")
         return ["nsenter", "-t", str(self.hub.pid), "--net"]
 
-    def kflow(self, *words: object) -> list[str]:
-        """The command line of kflow on the lab's network, with the lab's keys and its own journal."""
-        program = os.environ.get("KFLOW", str(PROJECT / "target/debug/kflow"))
-        reach = ["--ssh-config", self.folder / "ssh_config", "--known-hosts", self.folder / "known_hosts"]
-        connects = words[0] in ("run", "resume", "rollback", "rehearse", "abandon")
-        state = [f"KFLOW_STATE_DIR={self.folder / 'state'}", f"KFLOW_HOST_STATE_DIR={self.folder / 'local'}"]
-        return [*self.inside(), "env", *state, program, *map(str, words), *map(str, reach if connects else [])]
+    def kflow_prefix(self) -> list[str]:
+        """Words that run kflow on the lab's network, where it finds the lab's kubectl."""
+        return [*self.inside(), "env", f"PATH={self.shared}/bin:{os.environ['PATH']}"]
 
     def nodes(self) -> list["Node"]:
         return [Node(self, int(path.name[4:])) for path in sorted(self.folder.glob("node?"))]
@@ -207,20 +197,7 @@ class Node:
 
     def create(self) -> None:
         """Makes the files of a bare node. /var/local is what it will see as /usr/local."""
-        for folder in (
-            "usr",
-            "lab",
-            "proc",
-            "sys",
-            "dev",
-            "run",
-            "tmp",
-            "root",
-            "var/log",
-            "var/tmp",
-            "var/lib",
-            "etc",
-        ):
+        for folder in EMPTY_FOLDERS:
             self.mkdir(folder)
         for name in ("bin", "sbin", "lib", "lib64"):
             self.link(name, f"usr/{name}")
@@ -251,11 +228,9 @@ class Node:
     def install_sshd(self) -> None:
         key = self.path("/etc/ssh/host_key")
         self.write("/etc/ssh/sshd_config", "HostKey /etc/ssh/host_key\nUsePAM no\nPasswordAuthentication no\n")
-        run("ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", key)
+        ssh.trust(self.lab.folder, self.address, ssh.new_key(key))
         self.own(key)
-        with open(self.lab.folder / "known_hosts", "a") as known:
-            known.write(f"{self.address} {key.with_suffix('.pub').read_text()}")
-        self.write("/root/.ssh/authorized_keys", self.lab.key.with_suffix(".pub").read_text())
+        self.write("/root/.ssh/authorized_keys", ssh.public_half(ssh.login_key()) + "\n")
         self.write("/etc/systemd/system/ssh.service", "[Service]\nExecStart=/usr/sbin/sshd -D -e\nRestart=always\n")
         self.enable("ssh")
 
@@ -301,5 +276,5 @@ class Node:
             f"PATH=/lab/bin:{PATH}:/opt/kube/bin",
         ]
 
-    def sh(self, script: str, stdin: str | None = None, check: bool = True) -> str:
+    def sh(self, script: str, stdin: str = "", check: bool = True) -> str:
         return run(*self.enter(), "sh", "-c", script, stdin=stdin, check=check)

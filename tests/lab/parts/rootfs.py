@@ -2,19 +2,19 @@
 
 from pathlib import Path
 
-from cache import cached, run
-from programs import DEBIAN
+from harness.cache import cached
+from harness.commands import run
+from parts.programs import DEBIAN
 
 SUITE = "trixie"
 INSTALLED = (
     "systemd systemd-sysv udev dbus kmod procps iproute2 iputils-ping nftables iptables conntrack ethtool mount tzdata "
-    "openssh-server sudo curl ca-certificates python3 cloud-init cloud-guest-utils e2fsprogs netplan.io qemu-guest-agent "
-    "busybox-static"
+    "openssh-server sudo curl ca-certificates python3 cloud-init cloud-guest-utils e2fsprogs netplan.io busybox-static"
 )
 # What recipes may install from the lab's mirror.
-OFFERED = "containerd keepalived systemd-timesyncd ufw hello nginx-light"
-# Unpacked beside the system: installing the kernel would build a full initramfs, and the rest goes into images.
-UNPACKED = "etcd-server etcd-client containernetworking-plugins"
+OFFERED = "containerd keepalived qemu-guest-agent systemd-timesyncd ufw hello"
+# Unpacked beside the system: installing the kernel would build a full initramfs, and the plugins go elsewhere.
+UNPACKED = "containernetworking-plugins"
 
 
 def rootfs() -> Path:

@@ -7,12 +7,14 @@ import re
 import tarfile
 from pathlib import Path
 
-from cache import cached, run, write
-from programs import KUBERNETES_VERSIONS, RARE_COLLECTION, conda, kubernetes
-from rootfs import rootfs
+from harness.cache import cached
+from harness.commands import run, write
+from parts.programs import KUBERNETES_VERSIONS, THRIFTY_GO, coredns, etcd, kubernetes
+from parts.rootfs import rootfs
 
 ETCD_TAG = "3.5.16-0"
 WORKLOAD = "docker.io/library/nginx:1.27-alpine"
+CILIUM_TAG = "v1.19.5"
 PAUSE_TAGS = ("3.10", "3.10.1")
 COREDNS_TAGS = ("v1.12.0", "v1.12.1")
 APPLETS = ("sh", "sleep", "wget", "httpd", "sed", "cat", "hostname", "nslookup")
@@ -54,7 +56,7 @@ class Storage:
         settings = {
             "architecture": "amd64",
             "os": "linux",
-            "config": {"Entrypoint": entrypoint, "Env": ["PATH=/usr/local/bin:/usr/sbin:/bin", RARE_COLLECTION]},
+            "config": {"Entrypoint": entrypoint, "Env": ["PATH=/usr/local/bin:/usr/sbin:/bin", *THRIFTY_GO]},
             "rootfs": {"type": "layers", "diff_ids": [layer["digest"] for layer in layers]},
         }
         config = self.blob("config.v1+json", json.dumps(settings).encode())
@@ -69,29 +71,31 @@ class Storage:
 
 def registry_storage() -> Path:
     """The registry answers for any origin by repository name alone, as a pull-through mirror does."""
-    return cached("registry", (Path(__file__).read_text(), rootfs(), KUBERNETES_VERSIONS), build)
+    return cached("registry", (Path(__file__).read_text(), rootfs(), KUBERNETES_VERSIONS, THRIFTY_GO), build)
 
 
 def build(folder: Path) -> None:
     storage = Storage(folder)
-    system, unpacked = rootfs() / "system", rootfs() / "unpacked"
+    system = rootfs() / "system"
     busybox = storage.layer({"bin/busybox": system / "usr/bin/busybox"}, {f"bin/{name}": "busybox" for name in APPLETS})
     libraries = re.findall(r"/\S+", run("chroot", system, "ldd", "/usr/sbin/nft"))
     # Without the names of protocols, a kube-proxy that restarts misreads its nftables maps and empties them.
     paths = ["/usr/sbin/nft", *libraries, "/etc/protocols", "/usr/lib/x86_64-linux-gnu/libpthread.so.0"]
-    nft = storage.layer({path[1:]: system / run("chroot", system, "realpath", path).strip()[1:] for path in paths})
+    nft = storage.layer({path[1:]: system / run("chroot", system, "realpath", path)[1:] for path in paths})
 
     for tag in PAUSE_TAGS:
         storage.image("pause", tag, [busybox], ["sleep", "2147483647"])
+    # The double of Cilium needs only a shell.
+    storage.image("cilium/cilium", CILIUM_TAG, [busybox], ["sh"])
     page = storage.layer({"www/index.html": "Welcome to the lab's web server\n"})
     name, tag = WORKLOAD.removeprefix("docker.io/").split(":")
     storage.image(name, tag, [busybox, page], ["httpd", "-f", "-p", "80", "-h", "/www"])
 
-    etcd = storage.layer({f"usr/local/bin/{name}": unpacked / "usr/bin" / name for name in ("etcd", "etcdctl", "etcdutl")})
-    storage.image("etcd", ETCD_TAG, [busybox, nft, etcd], ["etcd"])
-    coredns = storage.layer({"usr/local/bin/coredns": conda("coredns", "coredns=1.8.4") / "coredns"})
+    members = storage.layer({f"usr/local/bin/{name}": etcd() / name for name in ("etcd", "etcdctl", "etcdutl")})
+    storage.image("etcd", ETCD_TAG, [busybox, nft, members], ["etcd"])
+    resolver = storage.layer({"usr/local/bin/coredns": coredns()})
     for tag in COREDNS_TAGS:
-        storage.image("coredns/coredns", tag, [busybox, nft, coredns], ["sh", "-c", COREDNS_WRAPPER, "coredns"])
+        storage.image("coredns/coredns", tag, [busybox, nft, resolver], ["sh", "-c", COREDNS_WRAPPER, "coredns"])
     for version in KUBERNETES_VERSIONS:
         for name in ("kube-apiserver", "kube-controller-manager", "kube-scheduler", "kube-proxy"):
             program = storage.layer({f"usr/local/bin/{name}": kubernetes(version) / name})

@@ -3,9 +3,10 @@
 import shutil
 from pathlib import Path
 
-from cache import cached, run, write
-from programs import kubernetes
-from rootfs import SUITE, rootfs
+from harness.cache import cached
+from harness.commands import run, write
+from parts.programs import kubernetes
+from parts.rootfs import SUITE, rootfs
 
 KUBELET_UNIT = """\
 [Unit]
@@ -53,7 +54,7 @@ def signing_key() -> Path:
 
 def gpg(home: Path, *words: str, stdin: str = "") -> str:
     try:
-        return run("gpg", "--homedir", home, "--batch", *words, stdin=stdin)
+        return run("gpg", "--homedir", home, "--batch", *words, stdin=stdin) + "\n"
     finally:
         run("gpgconf", "--homedir", home, "--kill", "gpg-agent")
 
@@ -71,7 +72,7 @@ def sign(folder: Path, *fields: str) -> None:
 
 
 def index(folder: Path) -> str:
-    return run("apt-ftparchive", "--no-md5", "--no-sha1", "--no-sha512", "packages", ".", cwd=folder)
+    return run("apt-ftparchive", "--no-md5", "--no-sha1", "--no-sha512", "packages", ".", cwd=folder) + "\n"
 
 
 def debian_mirror() -> Path:

@@ -1,0 +1,1 @@
+"""Emulated guests, their closed network, and a Proxmox host that boots them."""

@@ -1,0 +1,1 @@
+"""What every scenario uses: commands, the cache, the kflow driver, and holding a failed lab."""

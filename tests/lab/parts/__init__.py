@@ -1,0 +1,1 @@
+"""What the lab builds once: real programs, a guest image, apt repositories and container images."""

@@ -1,0 +1,1 @@
+"""Clusters whose nodes are plain processes, which cost far less than guests."""
