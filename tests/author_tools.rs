@@ -51,8 +51,9 @@ fn every_shipped_recipe_and_module_is_formatted() {
 fn no_shipped_module_draws_a_warning() {
     let sandbox = Sandbox::new();
     for (name, text) in kflow_stdlib::modules() {
-        sandbox.write("module.kf", text);
-        let checked = sandbox.kflow(&["check", "module.kf"]).ok();
+        let path = format!("{name}.kf");
+        sandbox.write(&path, text);
+        let checked = sandbox.kflow(&["check", &path]).ok();
         assert!(!checked.stderr.contains("warning"), "{name}: {}", checked.stderr);
     }
 }
@@ -128,7 +129,7 @@ fn lsp_serves_a_recipe_as_it_is_typed() {
     let (uri, library) = (format!("{folder}/a.kf"), format!("{folder}/lib.kf"));
     let mut client = Client::start(&sandbox);
 
-    let text = "use std/node\nuse \"./lib.kf\"\nlet l = [\"😀é\", nope, lib.on_disk]\ncall node.swap_off()\nstep a {\n  file \"/a\", \n";
+    let text = "use std/system/node\nuse \"./lib.kf\"\nlet l = [\"😀é\", nope, lib.on_disk]\ncall node.swap_off()\nstep a {\n  file \"/a\", \n";
     let found = client.diagnostics_after("didOpen", &uri, text);
     assert_eq!(
         found[0]["range"],

@@ -76,7 +76,7 @@ fn doc_finds_each_kind_of_topic() {
     for (topic, expected) in topics {
         sandbox.kflow(&["doc", topic]).ok().says(expected);
     }
-    sandbox.kflow(&["doc"]).ok().says("std/containerd").says("download");
+    sandbox.kflow(&["doc"]).ok().says("std/system/containerd").says("download");
     sandbox.kflow(&["doc", "servise"]).exits(2).says("did you mean `service`?");
     sandbox.kflow(&["doc", "node.hostnmae"]).exits(2).says("did you mean `node.hostname`?");
 }

@@ -238,7 +238,7 @@ fn only_the_clusters_own_objects_count_as_its_identity() {
 #[test]
 fn a_node_that_would_evict_a_workload_for_a_new_pod_is_too_full() {
     let mut facts = Facts::new();
-    facts.0["site"]["described"] = json!(
+    facts.0["described"] = json!(
         "Name: n\nCapacity:\n  cpu:     8\n  memory:  8Gi\n  pods:    110\nAllocatable:\n  cpu:     2\n  memory:  1048576Ki\n  \
          pods:    10\nNon-terminated Pods:  (9 in total)\nAllocated resources:\n  Resource  Requests     Limits\n  \
          cpu       1750m (87%)  4 (200%)\n  memory    900Mi (87%)  0 (0%)\n"
@@ -250,7 +250,7 @@ fn a_node_that_would_evict_a_workload_for_a_new_pod_is_too_full() {
         (pod(r#"memory: "131M""#), json!(["memory (900Mi of 1048576Ki taken)"])),
         (pod("") + ", kubeasz_room.proxy_pod", json!(["pods (9 of 10 taken)"])),
     ] {
-        assert_eq!(facts.eval(&format!("kubeasz_room.shortages(site.described, [{pods}])")), lacking, "{pods}");
+        assert_eq!(facts.eval(&format!("kubeasz_room.shortages(given.described, [{pods}])")), lacking, "{pods}");
     }
 }
 
@@ -258,9 +258,9 @@ fn a_node_that_would_evict_a_workload_for_a_new_pod_is_too_full() {
 fn kube_proxy_must_have_written_rules_for_the_services_own_family() {
     let samples = [" 1.7e+09", r#"{ip_family="IPv4"} 1.7e+09"#, " 0", r#"{ip_family="IPv6"} 1.7e+09"#];
     let mut facts = Facts::new();
-    facts.0["site"]["pages"] =
+    facts.0["pages"] =
         json!(samples.map(|sample| format!("other 1\nkubeproxy_sync_proxy_rules_last_timestamp_seconds{sample}\n")));
-    let verdicts = facts.eval(r#"site.pages.map(|page| kubeasz_proxy.has_synced(page, "198.18.0.1"))"#);
+    let verdicts = facts.eval(r#"given.pages.map(|page| kubeasz_proxy.has_synced(page, "198.18.0.1"))"#);
     assert_eq!(verdicts, json!([true, true, false, false]));
 }
 

@@ -18,6 +18,7 @@ mod helpers;
 mod inventory;
 mod journal;
 mod kubeasz;
+mod library;
 mod node_files;
 mod pve;
 mod quoting;

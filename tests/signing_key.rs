@@ -27,7 +27,7 @@ const PUBLISHED: &str = "repository/v1.36/deb/Release.key";
 
 fn point_apt(sandbox: &Sandbox, key: &str) -> Ran {
     let arguments = format!(r#"repository: "file://$ROOT/repository", apt_dir: "$ROOT/apt/etc", key: "{key}""#);
-    sandbox.run(&format!("use std/kubeadm\ncall kubeadm.apt_source(version: \"1.36.2\", {arguments})\n"), &["--json"])
+    sandbox.run(&format!("use std/k8s/apt\ncall apt.apt_source(version: \"1.36.2\", {arguments})\n"), &["--json"])
 }
 
 fn update(sandbox: &Sandbox) -> Output {

@@ -127,7 +127,7 @@ impl Source {
         Some(text.strip_prefix(' ').unwrap_or(text))
     }
 
-    /// The comment lines directly above something that starts its line.
+    /// The comment lines directly above something that starts its line, or else the comment that ends that line.
     pub fn doc_above(&self, offset: usize) -> String {
         let line = self.line_of(offset);
         if !self.text[self.line_starts[line]..offset].trim().is_empty() {
@@ -135,7 +135,14 @@ impl Source {
         }
         let mut lines: Vec<_> = (0..line).rev().map_while(|above| self.comment(above)).collect();
         lines.reverse();
-        lines.join("\n")
+        if lines.is_empty() { self.comment_after(line).into() } else { lines.join("\n") }
+    }
+
+    fn comment_after(&self, line: usize) -> &str {
+        let text = &self.text[self.line_range(line)];
+        let is_outside_quotes =
+            |at: usize| ['"', '\'', '`'].iter().all(|&quote| text[..at].matches(quote).count() % 2 == 0);
+        text.match_indices(" # ").find(|(at, _)| is_outside_quotes(*at)).map_or("", |(at, _)| text[at + 3..].trim())
     }
 
     /// The comment that opens the file, without a `#!` line.

@@ -67,7 +67,7 @@ fn every_download_goes_through_the_proxy_and_its_password_stays_secret() {
 #[test]
 fn the_nodes_and_the_clusters_ranges_bypass_the_proxy() {
     let recipe = r#"
-        use std/cluster
+        use std/k8s/cluster
         host a, address: "192.0.2.11"
         let proxy = cluster.through_proxy("http://192.0.2.5:3128", [a], ["10.244.0.0/16", "10.96.0.0/12"])
         step show on local { report "{{ proxy.HTTPS_PROXY }} {{ proxy.NO_PROXY }}" }

@@ -333,7 +333,7 @@ pub struct ShowArgs {
 
 #[derive(Args)]
 pub struct DocArgs {
-    /// Such as `file`, `ip_add`, `std/node`, `node.hostname`, `pve-3node` or `./deploy.kf`; or all `actions`,
+    /// Such as `file`, `ip_add`, `std/system/node`, `node.hostname`, `pve-3node` or `./deploy.kf`; or all `actions`,
     /// `statements`, `functions`, `std` or `recipes` [default: an index]
     pub topic: Option<String>,
     /// Print Markdown
