@@ -25,7 +25,7 @@ fn with_jump_the_vms_are_reached_through_the_hypervisor() {
     pve.built(&[]);
     // Nothing listens at the VM's address, so the try is all there is to see.
     let was_forwarded = |jump| {
-        pve.files.kflow(&["run", RECIPE, "--vars", "vars.json", "--dry-run", "--set", jump]);
+        pve.files.kflow(&["run", RECIPE, "--vars", "vars.json", "--dry-run", "--set", jump, "--set", "patience=1s"]);
         pve.sshd.log().contains("connect_to 127.0.1.180")
     };
     assert!(!was_forwarded("jump=false") && was_forwarded("jump=true"));
