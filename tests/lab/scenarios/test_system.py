@@ -156,7 +156,8 @@ class Cut:
         return listens(self.guest.address, 22) and self.guest.sh(self.state) == self.before
 
     def with_kflow_alive(self) -> None:
-        self.run(f"{DEADMAN_SECONDS}s", exits=FAILED, meanwhile=self.look)
+        ran = self.run(f"{DEADMAN_SECONDS}s", exits=FAILED, meanwhile=self.look)
+        assert "dead-man switch" in ran.named("step_finished")[-1]["failure"]["message"]
         assert self.is_undone(), "the host is back when the run has failed"
 
     def with_kflow_killed(self) -> None:
