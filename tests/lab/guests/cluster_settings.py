@@ -7,6 +7,13 @@ from parts.programs import KUBERNETES_VERSIONS
 from parts.registry import ETCD_TAG
 
 VERSION = KUBERNETES_VERSIONS[-1]
+KUBELET = {
+    "localStorageCapacityIsolation": False,
+    "eventRecordQPS": 1,
+    "eventBurst": 1,
+    # A watch must be in step within a second, or the pod's start backs off.
+    "configMapAndSecretChangeDetectionStrategy": "Cache",
+}
 CONTROLLERS = (
     "bootstrapsigner,csrapproving,csrsigning,daemonset,deployment,endpointslice,namespace,nodeipam,nodelifecycle,"
     "replicaset,root-ca-cert-publisher,serviceaccount,tokencleaner"
@@ -39,6 +46,7 @@ def cluster_parameters(network: Network) -> dict[str, Any]:
             "controllerManager": {"extraArgs": arguments(manager)},
             "scheduler": {"extraArgs": arguments(leases)},
         },
+        "KubeletConfiguration": KUBELET,
         "KubeProxyConfiguration": {"mode": "nftables"},
     }
     rare = {"periodSeconds": 60, "timeoutSeconds": 60, "failureThreshold": 60}

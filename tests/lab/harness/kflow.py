@@ -88,7 +88,7 @@ def show(event: Event) -> None:
                         **watch
                     )
                 )
-        case {"event": "waiting"}:
+        case {"event": "waiting"} if not event["what"].startswith(("`", "a connection")):
             say(f"  waiting  {event['id']}: {event['what'][:300]}")
 
 

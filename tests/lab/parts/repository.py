@@ -35,7 +35,12 @@ ExecStart=/usr/bin/kubelet $KUBELET_KUBECONFIG_ARGS $KUBELET_CONFIG_ARGS $KUBELE
 """
 KUBERNETES_FILES: dict[str, dict[str, str]] = {
     "kubeadm": {"usr/lib/systemd/system/kubelet.service.d/10-kubeadm.conf": KUBEADM_DROP_IN},
-    "kubelet": {"usr/lib/systemd/system/kubelet.service": KUBELET_UNIT, "etc/kubernetes/manifests/.kubelet-keep": ""},
+    "kubelet": {
+        "usr/lib/systemd/system/kubelet.service": KUBELET_UNIT,
+        "etc/kubernetes/manifests/.kubelet-keep": "",
+        # Reading every container's statistics each ten seconds keeps an emulated guest busy.
+        "etc/default/kubelet": "KUBELET_EXTRA_ARGS=--housekeeping-interval=60s\n",
+    },
     "kubectl": {},
     "cri-tools": {"usr/share/cri-tools/README": "An empty stand-in: neither Debian nor conda-forge builds crictl.\n"},
 }

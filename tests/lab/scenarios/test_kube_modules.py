@@ -1,4 +1,4 @@
-"""std/kube and std/helm on a real API server, with the real kubectl and Helm. No node runs, so it is quick."""
+"""std/k8s/kube and std/k8s/helm on a real API server, with the real kubectl and Helm. No node runs, so it is quick."""
 
 import json
 import os
@@ -55,7 +55,7 @@ def exists(words: str) -> bool:
 def run_lines(kflow: Kflow, lines: str, exits: int = 0) -> Ran:
     """Runs a few recipe lines on this machine, in which `CONFIG` stands for the kubeconfig argument."""
     lines = lines.replace("CONFIG", f'kubeconfig: "{os.environ["KUBECONFIG"]}"')
-    write(kflow.folder / "recipe.kf", f"use std/helm\nuse std/kube\n{lines}\n")
+    write(kflow.folder / "recipe.kf", f"use std/k8s/helm\nuse std/k8s/kube\n{lines}\n")
     return kflow.run(kflow.folder / "recipe.kf", exits=exits)
 
 

@@ -1,4 +1,4 @@
-"""What needs a real system, on one guest: packages, services, reboots, containerd, std/node and the dead-man switch."""
+"""What needs a real system, on one guest: packages, services, reboots, containerd, std/system/node and the dead-man switch."""
 
 import time
 import urllib.request
@@ -104,7 +104,7 @@ systemctl restart containerd""")
 
 
 def test_node(kflow: Kflow, guest: Guest) -> None:
-    """std/node's name, clock, swap, modules, sysctl and firewall, and their rollback."""
+    """std/system/node's name, clock, swap, modules, sysctl and firewall, and their rollback."""
     guest.sh(f"""
         fallocate -l 16M /swap.img && chmod 600 /swap.img && mkswap -q /swap.img && swapon /swap.img
         echo '/swap.img none swap sw 0 0' >> /etc/fstab
