@@ -88,7 +88,8 @@ def test_vlan_proxy(kflow: Kflow, network: Network, proxmox: ProxmoxHost) -> Non
         assert proxmox.guest_sh(vmid, "cat /sys/class/net/eth0/mtu") == str(MTU)
     assert_working_cluster(kflow, proxmox, first, given)
 
-    kflow.roll_back(first.id)
+    # A finished run keeps no password.
+    kflow("rollback", first.id, "--vars", "vars.json")
     assert proxmox.state() == before, "rollback leaves the host as it was, with its foreign VM"
     password = network.proxy.partition("@")[0].rpartition(":")[2].encode()
     records = [*kflow.folder.glob("kflow-*.log"), *kflow.folder.glob("state/**/*"), *proxmox.folder.glob("kflow/**/*")]

@@ -1,4 +1,4 @@
-"""What needs a real system, on one guest: packages, services, reboots, containerd, std/system/node and the dead-man switch."""
+"""What needs a real system: packages, services, reboots, containerd, a node's settings and the dead-man switch."""
 
 import time
 import urllib.request
@@ -12,12 +12,13 @@ from guests.network import GATEWAY, Network
 from harness import ssh
 from harness.commands import PROJECT, listens, wait_for
 from harness.kflow import FAILED, Kflow, Ran
+from parts.programs import kubernetes
 from parts.registry import WORKLOAD
 
 RECIPES = PROJECT / "tests/lab/recipes"
 MIRROR = f"http://{GATEWAY}/debian"
 # Long enough for an emulated guest to apply a change, and for kflow to reach it afterwards.
-DEADMAN_SECONDS = 45
+DEADMAN_SECONDS = 35
 ASTRAY = "192.0.2.99"
 BOOT_ID = "cat /proc/sys/kernel/random/boot_id"
 FIREWALL_STATE = "nft list ruleset; cat /etc/nftables.conf; systemctl is-enabled nftables || true"
@@ -93,11 +94,10 @@ systemctl restart containerd""")
     assert guest.sh(cri_state) == "error", "inline mirrors beside config_path stop CRI"
     kflow.run(recipe, **wanted)
     assert guest.sh(cri_state) == "ok", "the recipe moves them to hosts.toml"
-    guest.sh(
-        f"curl -fsS {network.web}/kubernetes/v{VERSION.rpartition('.')[0]}/deb/kubeadm_{VERSION}-1.1_amd64.deb | dpkg-deb -x - /opt/k"
-    )
+    (network.www / "kubeadm").symlink_to(kubernetes(VERSION) / "kubeadm")
+    guest.sh(f"curl -fsS -o /opt/kubeadm {network.web}/kubeadm && chmod +x /opt/kubeadm")
     # kubeadm is the one CRI client here. It stops at the first image that the registry lacks.
-    guest.holds(f"/opt/k/usr/bin/kubeadm config images pull --kubernetes-version {VERSION}")
+    guest.holds(f"/opt/kubeadm config images pull --kubernetes-version {VERSION}")
     assert f"registry.k8s.io/kube-apiserver:v{VERSION}" in guest.sh("ctr -n k8s.io images ls -q"), (
         "CRI pulls through the mirror"
     )
