@@ -71,7 +71,7 @@ def card_options(network: dict[str, str]) -> str:
 
 def boot(vmid: int, config: host.Config, seed: dict[str, str]) -> None:
     folder, network, tap = host.path("run", vmid), properties(config["net0"]), f"tap{vmid}i0"
-    card = card_options(network)
+    card, cores = card_options(network), config.get("cores", 1) if vmid in host.node()["all_cores"] else 1
     os.mkdir(folder)
     for name, text in seed.items():
         Path(folder, name).write_text(text)
@@ -79,9 +79,7 @@ def boot(vmid: int, config: host.Config, seed: dict[str, str]) -> None:
     run("ip", "tuntap", "add", tap, "mode", "tap")
     run("ip", "link", "set", tap, "master", bridge_for(network), "up")
     holes = {"disk": host.volume_file(config["scsi0"]), "tap": tap, "card": card}
-    command = [
-        word.format(memory=config["memory"], cores=config.get("cores", 1), **holes) for word in host.node()["qemu"]
-    ]
+    command = [word.format(memory=config["memory"], cores=cores, **holes) for word in host.node()["qemu"]]
     with open(f"{folder}/qemu.log", "w") as log:
         qemu = subprocess.Popen(
             command, cwd=folder, stdin=subprocess.DEVNULL, stdout=log, stderr=log, start_new_session=True

@@ -42,6 +42,8 @@ DEFAULTS: dict[str, Any] = {
     "answering": [],
     # A QEMU command line, which makes the guests real. Without it they are simulated.
     "qemu": None,
+    # The real guests that get all their cores. Any other has one, which is cheaper to emulate.
+    "all_cores": [],
     # The host key that simulated guests report, so that a test can log in to one.
     "guest_host_key": None,
 }

@@ -8,7 +8,7 @@ from guests.network import GATEWAY, MANAGEMENT, Network, wait_until_listening
 from harness import ssh
 from harness.commands import DOUBLES, run, write
 
-FOREIGN_VMID = "100"
+FOREIGN_VMID, CONTROL_PLANE, FIRST_WORKER = 100, 9001, 9002
 
 
 class ProxmoxHost:
@@ -21,7 +21,7 @@ class ProxmoxHost:
         run(DOUBLES / "proxmox/install", self.folder, "qm", "pvesh", "pvesm")
         self.work_dir.mkdir()
         command = qemu.qemu_command("{disk}", "{tap}", "{card}", "{memory}", "{cores}")
-        write(self.folder / "host/node.json", json.dumps({"qemu": command}))
+        write(self.folder / "host/node.json", json.dumps({"qemu": command, "all_cores": [CONTROL_PLANE]}))
         self.qm("create", FOREIGN_VMID, "--name", "someone-elses", "--ide2", "local-lvm:cloudinit")
         self.start_sshd()
 

@@ -57,4 +57,5 @@ def pytest_terminal_summary(terminalreporter: pytest.TerminalReporter) -> None:
     for node_id, phases in reports.items():
         passed = {phase.when for phase in phases if phase.passed} == {"setup", "call", "teardown"}
         minutes = sum(phase.duration for phase in phases) / 60
-        terminalreporter.line(f"{'passed' if passed else 'FAILED'} {scenario_name(node_id):36} {minutes:5.1f} min")
+        name = scenario_name(node_id)
+        terminalreporter.line(f"passed {name:36} {minutes:5.1f} min" if passed else f"FAILED {name}")

@@ -7,14 +7,13 @@ import pytest
 from guests.cluster import assert_cluster_of
 from guests.cluster_settings import cluster_parameters
 from guests.network import FAR_MIRRORS, GATEWAY, SUBNET, VLAN, Network
-from guests.proxmox import ProxmoxHost
-from harness.commands import CommandFailed, listens, write
+from guests.proxmox import CONTROL_PLANE, FIRST_WORKER, ProxmoxHost
+from harness.commands import listens, write
 from harness.kflow import PAUSED, Kflow, Ran
 from harness.ssh import login_key
 from parts.image import DISK
 
 RECIPE = "pve-3node"
-CONTROL_PLANE, FIRST_WORKER = 9001, 9002
 MTU = 1400
 
 
@@ -36,10 +35,9 @@ def parameters(proxmox: ProxmoxHost, workers: int) -> dict[str, Any]:
 
 def is_joining(proxmox: ProxmoxHost, ran: Ran) -> bool:
     # Looking into a guest is costly, so it waits until kflow has announced the command.
-    try:
-        return "kubeadm join" in ran.text and bool(proxmox.guest_sh(FIRST_WORKER, "pgrep -f '^kubeadm join'"))
-    except (CommandFailed, TimeoutError):
+    if not any(event["summary"].startswith("run kubeadm join") for event in ran.named("applying")):
         return False
+    return proxmox.guest_sh(FIRST_WORKER, "pgrep -f '^kubeadm join' || true") != ""
 
 
 def assert_working_cluster(kflow: Kflow, proxmox: ProxmoxHost, ran: Ran, given: dict[str, Any]) -> None:
