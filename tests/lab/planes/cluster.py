@@ -41,8 +41,11 @@ class Cluster:
         ]
         inputs = ([path.read_text() for path in sources], self.lab.version, login_key(), time.strftime("%Y-%m"))
         run("cp", "-a", *cached("three-planes", inputs, self.build_and_save).glob("[!.]*"), self.lab.folder)
+        booted = time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime())
         self.lab.start()
-        wait_for("the API", lambda: self.kubectl("get --raw /readyz"))
+        # Until their holders are back, every status in the API is the saved one.
+        leases = "get leases --all-namespaces -o jsonpath={.items[*].spec.renewTime}"
+        wait_for("every lease to be renewed", lambda: min(self.kubectl(leases).split()) > booted, every=2)
         self.settle()
         self.write_inventory()
 
