@@ -82,12 +82,10 @@ def show(event: Event) -> None:
         case {"event": "undo_finished"}:
             say(f"  undone   {event['id']}")
         case {"event": "run_finished", "watches": watches}:
-            for watch in (watch for watch in watches if watch["failures"]):
-                say(
-                    "  {id} on {host} lost {failures} of {samples} samples; longest gap {longest_gap_ms} ms".format(
-                        **watch
-                    )
-                )
+            lost = "  {id} on {host} lost {failures} of {samples} samples; longest gap {longest_gap_ms} ms"
+            for watch in watches:
+                if watch["failures"]:
+                    say(lost.format(**watch))
         case {"event": "waiting"} if not event["what"].startswith(("`", "a connection")):
             say(f"  waiting  {event['id']}: {event['what'][:300]}")
 
