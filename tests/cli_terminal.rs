@@ -123,3 +123,19 @@ fn diffs_are_coloured_unless_no_color_is_set() {
         assert_eq!((screen.contains("\x1b[32m+new"), screen.contains('\x1b')), (coloured, coloured), "{screen}");
     }
 }
+
+#[test]
+fn a_rollback_shows_its_preview_and_asks_unless_told_yes() {
+    for (flag, answer, code) in [("", "n", 2), ("", "y", 0), ("--yes", "", 0)] {
+        let sandbox = Sandbox::new();
+        sandbox.run("step write { file \"out\", content: \"written\\n\" }", &[]).ok();
+        let id = sandbox.kflow(&["runs", "--json"]).events()[0]["id"].as_str().unwrap().to_owned();
+        let terminal = Terminal::start(&sandbox, &format!("rollback {id} {flag}"));
+        if flag.is_empty() {
+            assert!(terminal.shows("[y/N]").contains("-written") && sandbox.exists("out"));
+            terminal.press(&[answer, "Enter"]);
+        }
+        terminal.shows(&format!("exit {code}"));
+        assert_eq!(sandbox.exists("out"), code != 0);
+    }
+}

@@ -1,7 +1,8 @@
-//! What an earlier release stored must open in this one. Each file in `formats/` is a paused run as that format wrote
-//! it: the journal, its sources and secrets, the host's records and backups, and the files that it changed.
-//! These files are never regenerated.
+//! What an earlier release stored must open in this one. Each file in `formats/` is a run as that format wrote it: the
+//! journal, its sources and secrets, the host's records and backups, and the files that it changed. These files are never
+//! regenerated.
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::os::unix::fs::{PermissionsExt, symlink};
 
@@ -11,7 +12,16 @@ use serde_json::Value;
 
 use crate::support::Sandbox;
 
-const STORED: [&str; 1] = [include_str!("formats/1.json")];
+const PAUSED: &str = include_str!("formats/1.json");
+/// One recipe in each state, with the exit codes of the `resume` commands that take it to its end.
+const STORED: [(&str, &[i32]); 6] = [
+    (include_str!("formats/1-killed.json"), &[0]),
+    (include_str!("formats/1-failed.json"), &[0]),
+    (include_str!("formats/1-undone.json"), &[0]),
+    (include_str!("formats/1-killed-going-back.json"), &[1, 0]),
+    (include_str!("formats/1-finished.json"), &[2]),
+    (include_str!("formats/2-failed.json"), &[0]),
+];
 
 /// Puts a stored run into a new folder. Paths and owners differ there, so each line's checksum is worked out again.
 fn unpack(stored: &str) -> Sandbox {
@@ -44,23 +54,80 @@ fn unpack(stored: &str) -> Sandbox {
     sandbox
 }
 
+fn run_id(sandbox: &Sandbox) -> String {
+    sandbox.kflow(&["runs", "--json"]).ok().events()[0]["id"].as_str().unwrap().into()
+}
+
 #[test]
-fn a_stored_run_resumes() {
-    for sandbox in STORED.map(unpack) {
-        sandbox.kflow(&["show"]).ok().says("waits for approval");
-        sandbox.kflow(&["resume", "--approve", "finish"]).ok();
-        assert_eq!(sandbox.read("finished"), "made-token stored-key-1");
+fn a_paused_run_resumes_and_rolls_back() {
+    let sandbox = unpack(PAUSED);
+    sandbox.kflow(&["show"]).ok().says("waits for approval");
+    sandbox.kflow(&["resume", "--approve", "finish"]).ok();
+    assert_eq!(sandbox.read("finished"), "made-token stored-key-1");
+
+    let sandbox = unpack(PAUSED);
+    sandbox.kflow(&["rollback"]).ok();
+    assert_eq!((sandbox.read("conf"), sandbox.read("undone")), ("original\n".into(), "original\nstored-key-1".into()));
+    assert!(!sandbox.exists("made"));
+}
+
+fn roll_back(sandbox: &Sandbox) {
+    sandbox.kflow(&["rollback", &run_id(sandbox), "--all-or-nothing"]).ok();
+    assert_eq!(sandbox.read("conf"), "original\n");
+    let left = ["made-1", "made-2", "copy-a", "copy-b", "drained-a", "drained-b"].map(|name| sandbox.exists(name));
+    assert_eq!(left, [false; 6]);
+}
+
+#[test]
+fn a_run_in_any_state_rolls_back() {
+    STORED.iter().for_each(|(stored, _)| roll_back(&unpack(stored)));
+}
+
+/// The recipe's commands are `mkdir`s, so one that is repeated fails.
+#[test]
+fn a_run_in_any_state_resumes_with_its_own_recipe_or_a_corrected_one() {
+    for ((stored, codes), corrected) in STORED.into_iter().flat_map(|stored| [(stored, false), (stored, true)]) {
+        let sandbox = unpack(stored);
+        sandbox.write("go", "");
+        sandbox.recipe(&sandbox.read("recipe.kf").replace("  let old", "  rollback { run `true` }\n  let  old"));
+        for &code in codes {
+            let recipe: &[&str] = if corrected { &["--recipe", "recipe.kf"] } else { &[] };
+            sandbox.kflow(&[&["resume", &run_id(&sandbox)], recipe].concat()).exits(code);
+        }
+        assert!(sandbox.exists("made-2") && sandbox.exists("copy-a"));
+        sandbox.kflow(&["show"]).ok().says("State: done");
+        roll_back(&sandbox);
+        assert_eq!(sandbox.read("undone"), "original\nadded\nstored-key-1");
     }
 }
 
 #[test]
-fn a_stored_run_rolls_back() {
-    for sandbox in STORED.map(unpack) {
-        sandbox.kflow(&["rollback"]).ok();
-        assert_eq!(
-            (sandbox.read("conf"), sandbox.read("undone")),
-            ("original\n".into(), "original\nstored-key-1".into())
-        );
-        assert!(!sandbox.exists("made"));
-    }
+fn the_stored_runs_hold_every_kind_of_record() {
+    let kinds_in = |format: &str| {
+        let mut kinds = BTreeSet::new();
+        for (stored, _) in
+            STORED.iter().filter(|(stored, _)| stored.contains(&format!(r#"\"r\":{{\"format\":{format}"#)))
+        {
+            let files: IndexMap<String, Value> = serde_json::from_str(stored).unwrap();
+            let (_, journal) = files.iter().find(|(path, _)| path.ends_with("journal.jsonl")).unwrap();
+            for line in journal["text"].as_str().unwrap().lines().skip(1) {
+                let record = &serde_json::from_str::<Value>(line).unwrap()["r"];
+                kinds.insert(
+                    record
+                        .as_str()
+                        .or_else(|| record.as_object()?.keys().next().map(String::as_str))
+                        .unwrap()
+                        .to_owned(),
+                );
+            }
+        }
+        kinds
+    };
+    // The reader's own complaint about an unknown kind lists those that there are.
+    let sandbox = unpack(&PAUSED.replacen(r#"{\"claimed\":"#, r#"{\"unheard_of\":"#, 1));
+    let complaint = sandbox.kflow(&["show", &run_id(&sandbox)]).exits(2).stderr;
+    let known = complaint.split_once("expected one of").unwrap().1.split('`').skip(1).step_by(2);
+    let known: BTreeSet<_> = known.map(String::from).collect();
+    assert_eq!(kinds_in("2"), known);
+    assert_eq!(known.difference(&kinds_in("1")).collect::<Vec<_>>(), ["linked", "repeated"]);
 }

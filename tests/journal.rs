@@ -17,7 +17,7 @@ fn damage_is_refused_with_its_place_and_nothing_is_overwritten() {
     for (damaged, cause) in [
         (whole.replacen("\"epoch\":1", "\"epoch\":2", 1), "line 2 is damaged: its checksum is wrong"),
         ([&lines[..2], &lines[3..]].concat().concat(), "line 3 is damaged: it holds record 3 in the place of 2"),
-        (whole.replacen("\"format\":1", "\"format\":2", 1), "format 2"),
+        (whole.replacen("\"format\":2", "\"format\":3", 1), "format 3"),
     ] {
         fs::write(&path, &damaged).unwrap();
         for command in ["resume", "rollback", "abandon", "show"] {

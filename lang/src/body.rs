@@ -6,6 +6,7 @@ use std::sync::Arc;
 use crate::eval::code::{Expr, Summary};
 use crate::eval::env::Env;
 use crate::item::After;
+use crate::lower::Routine;
 use crate::source::Span;
 use crate::value::Value;
 
@@ -14,15 +15,21 @@ use crate::value::Value;
 pub struct Body {
     pub statements: Vec<Statement>,
     pub rollbacks: Vec<Vec<Statement>>,
+    /// The same lines, lowered.
+    pub routine: Arc<Routine>,
     pub timeout: Option<Expr>,
     pub retry: Option<Retry>,
     pub locks: Vec<Expr>,
     pub deadman: Option<Expr>,
     pub temporary: bool,
+    /// It stays under `--limit`.
+    pub always: bool,
     /// It has a `rollback` block, `rollback none` or `irreversible`.
     pub declares_undo: bool,
     /// A stable hash of the step's text, without comments, layout and rollback blocks.
     pub fingerprint: String,
+    /// The condition of `temporary COND`, until planning has decided it.
+    pub(crate) temporary_if: Option<Expr>,
     pub(crate) after: Vec<After>,
     pub(crate) vias: Vec<Expr>,
     /// What all of its expressions read.
@@ -37,6 +44,7 @@ impl Body {
     pub(crate) fn guarded(&self, condition: Expr) -> Body {
         let mut body = self.clone();
         body.summary.include(condition.summary());
+        body.routine = Arc::new(self.routine.guarded(condition.clone()));
         body.statements.insert(0, Statement { span: condition.span, kind: Kind::When(condition) });
         body
     }

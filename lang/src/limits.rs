@@ -18,6 +18,8 @@ pub const ITEMS: usize = 1_000_000;
 pub const TEXT_BYTES: usize = 64 << 20;
 /// Nodes in a plan, and statements expanded to make it.
 pub const NODES: usize = 500_000;
+/// Turns of the `for` loops of one step, all together.
+pub const TURNS: usize = 1_000_000;
 /// Errors and warnings shown at once.
 pub const DIAGNOSTICS: usize = 100;
 

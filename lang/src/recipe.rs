@@ -58,9 +58,15 @@ impl Recipe {
         &self.0
     }
 
-    /// The file's name without its folder and extension.
+    /// The name that `recipe "NAME"` gives, or else the file's without its folder and extension.
     pub fn name(&self) -> &str {
-        Path::new(self.path()).file_stem().and_then(|stem| stem.to_str()).unwrap_or(self.path())
+        let of_file = || Path::new(self.path()).file_stem().and_then(|stem| stem.to_str());
+        self.0.declared.name.as_deref().or_else(of_file).unwrap_or(self.path())
+    }
+
+    /// The names of its `claim` statements.
+    pub fn claims(&self) -> &[String] {
+        &self.0.declared.claims
     }
 
     pub fn path(&self) -> &str {

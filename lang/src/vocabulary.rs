@@ -52,7 +52,18 @@ static STATEMENTS: LazyLock<Vec<Signature>> = LazyLock::new(|| {
             Type::String,
             "The reason",
         ),
-        Signature::new("temporary", "Undoes the step when its stage or batch ends, on success too."),
+        Signature::new(
+            "temporary",
+            "Undoes the step when its stage or batch ends, on success too. With a condition, only if that holds.",
+        ),
+        Signature::new("always", "Keeps the step on all of its hosts under `--limit`. It suits gates and backups."),
+        Signature::new("recipe", "Names the recipe, in place of its file's name. Runs of one name exclude each other.")
+            .value("name", Type::String, "The name, written out"),
+        Signature::new("claim", "Keeps other recipes with the same claim off each host that this run changes.").value(
+            "name",
+            Type::String,
+            "The claim, written out",
+        ),
         Signature::new("confirm", "Waits for a person's approval.").value("question", Type::String, "What to ask"),
         Signature::new(
             "deadman",

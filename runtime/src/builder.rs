@@ -10,6 +10,7 @@ use kflow_lang::{Diagnostics, Language, Loader, Recipe, SEARCH_PATH, WORKING_FOL
 use rhai::RhaiNativeFunc;
 
 use crate::action::{self, Action};
+use crate::host::{Backend, Pool};
 use crate::transport::{Connection, LinkError, Local, Ssh, SshOptions, Target, Transport};
 
 /// Loads and runs recipes. Clones are cheap, and any number of runs can share one.
@@ -17,7 +18,7 @@ use crate::transport::{Connection, LinkError, Local, Ssh, SshOptions, Target, Tr
 pub struct Kflow {
     pub(crate) language: Arc<Language>,
     pub(crate) actions: Arc<HashMap<String, Arc<dyn Action>>>,
-    pub(crate) transport: Arc<dyn Transport>,
+    pub(crate) backend: Backend,
     pub(crate) files: Files,
 }
 
@@ -108,10 +109,11 @@ impl Builder {
 
     pub fn build(self) -> Kflow {
         let remote = self.transport.unwrap_or_else(|| Arc::new(Ssh::new(SshOptions::default())));
+        let routed = Arc::new(Routed { remote, local: Local::default() });
         Kflow {
             language: Arc::new(self.language),
             actions: Arc::new(self.actions),
-            transport: Arc::new(Routed { remote, local: Local::default() }),
+            backend: Arc::new(move |caller| Arc::new(Pool::new(routed.clone(), caller))),
             files: self.files,
         }
     }

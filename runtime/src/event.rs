@@ -69,6 +69,8 @@ pub enum Event {
         host: String,
     },
     UndoFinished(UndoReport),
+    /// In the preview of a rollback, in the place of the two before.
+    UndoPreviewed(UndoPreview),
     RunFinished(Box<Outcome>),
 }
 
@@ -132,6 +134,21 @@ pub struct UndoReport {
     pub notes: Vec<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub failure: Option<Failure>,
+}
+
+/// What the undo of one step would do.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct UndoPreview {
+    pub id: String,
+    pub host: String,
+    /// In their order.
+    pub changes: Vec<ChangeReport>,
+    /// What would stay in place, each with its reason.
+    pub left: Vec<String>,
+    /// Why the undo would fail: a file that someone has changed, or a host that can't be reached.
+    pub obstacles: Vec<String>,
+    pub notes: Vec<String>,
 }
 
 /// What a `report` line said.

@@ -65,6 +65,18 @@ impl Failure {
         Self { hint: Some(hint.into()), ..self }
     }
 
+    /// Puts the text of an author's `else:` before the cause.
+    pub(crate) fn explained(mut self, text: Option<&str>) -> Self {
+        if let Some(text) = text.filter(|_| self.can_be_explained()) {
+            self.message = format!("{} ({})", text.trim_end(), self.message);
+        }
+        self
+    }
+
+    pub(crate) fn can_be_explained(&self) -> bool {
+        !matches!(self.kind, FailureKind::Unknown | FailureKind::Paused | FailureKind::Held | FailureKind::NotStarted)
+    }
+
     pub fn with_output(self, code: Option<i32>, output: impl Into<String>) -> Self {
         Self { code, output: output.into(), ..self }
     }

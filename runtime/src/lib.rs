@@ -27,6 +27,7 @@ mod failure;
 mod host;
 pub mod inputs;
 mod journal;
+mod op;
 mod operator;
 mod outcome;
 pub mod render;
@@ -40,13 +41,14 @@ pub use async_trait::async_trait;
 pub use builder::{Builder, Kflow};
 pub use control::Control;
 pub use error::Error;
-pub use event::{ChangeReport, Event, Finding, Level, Status, StepReport, UndoReport};
+pub use event::{ChangeReport, Event, Finding, Level, Status, StepReport, UndoPreview, UndoReport};
 pub use failure::{Failure, FailureKind};
-pub use journal::record::RunState;
-pub use journal::store::{RunSummary, SavedRun, Store};
+pub use journal::store::{RunListing, RunSummary, SavedRun, Store};
 pub use kflow_lang as lang;
 pub use kflow_lang::{Args, Diagnostics, Inputs, Plan, Recipe, Signature, Type, Value};
 pub use operator::Operator;
-pub use outcome::{Cost, Next, Outcome, Problem, Proof, Rehearsed, StepHistory, Verdict, WatchReport};
+pub use outcome::{
+    Cost, Next, Origin, Outcome, Problem, Proof, Rehearsed, RunState, StepHistory, Verdict, WatchReport,
+};
 pub use resume::Resume;
 pub use run::{RollbackMode, Run};

@@ -5,7 +5,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::event::{Finding, Status, StepReport, UndoReport};
+use crate::event::{Finding, Status, StepReport, UndoPreview, UndoReport};
 use crate::failure::Failure;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -56,6 +56,9 @@ pub struct Outcome {
     /// One row for each step that `rehearse` took forward, back and forward again.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub rehearsal: Vec<Rehearsed>,
+    /// From the preview of a rollback: each step's undo, in order.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub preview: Vec<UndoPreview>,
     pub next: Vec<Next>,
     pub cost: Cost,
     pub duration_ms: u64,
@@ -127,4 +130,61 @@ pub struct StepHistory {
     /// What a rollback would do, in its order.
     pub undo_stack: Vec<String>,
     pub undo: Option<UndoReport>,
+}
+
+/// Where a run stands.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum RunState {
+    Running,
+    /// Its process ended without a word.
+    Interrupted,
+    Paused,
+    /// It failed and left changes in place.
+    Failed,
+    Done,
+    RolledBack,
+    Abandoned,
+    Damaged(String),
+}
+
+impl RunState {
+    pub fn is_finished(&self) -> bool {
+        matches!(self, Self::Done | Self::RolledBack | Self::Abandoned)
+    }
+}
+
+impl fmt::Display for RunState {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.pad(match self {
+            Self::Running => "running",
+            Self::Interrupted => "interrupted",
+            Self::Paused => "paused",
+            Self::Failed => "failed",
+            Self::Done => "done",
+            Self::RolledBack => "rolled back",
+            Self::Abandoned => "abandoned",
+            Self::Damaged(_) => "damaged",
+        })
+    }
+}
+
+/// Who started a run or took it up, and where.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Origin {
+    pub user: String,
+    pub machine: String,
+    pub folder: String,
+}
+
+impl Origin {
+    pub(crate) fn here() -> Self {
+        let named = ["SUDO_USER", "USER", "LOGNAME"].into_iter().find_map(|name| std::env::var(name).ok());
+        Self {
+            user: named.unwrap_or_else(|| format!("uid {}", rustix::process::getuid().as_raw())),
+            machine: rustix::system::uname().nodename().to_string_lossy().into_owned(),
+            folder: std::env::current_dir().unwrap_or_default().to_string_lossy().into_owned(),
+        }
+    }
 }

@@ -11,13 +11,13 @@ use crate::control::{Control, names_step};
 use crate::error::Error;
 use crate::event::Event;
 use crate::exec::{self, Context, Options, Purpose};
-use crate::journal::record::{FORMAT, Header, Record, RunState};
+use crate::journal::record::{FORMAT, Header, Started};
 use crate::journal::sources::Sources;
 use crate::journal::state::State;
 use crate::journal::store::Store;
 use crate::journal::{Journal, RunFiles, random_hex};
 use crate::operator::Operator;
-use crate::outcome::Outcome;
+use crate::outcome::{Origin, Outcome, RunState};
 use crate::resume::Reopened;
 use crate::secret::{Fingerprint, Secrets};
 
@@ -111,6 +111,12 @@ impl Run {
         self
     }
 
+    /// A rollback undoes finished batches without first running their `temporary` steps again.
+    pub fn skip_temporary(mut self) -> Self {
+        self.options.skip_temporary = true;
+        self
+    }
+
     /// Saves a value of the caller's with a new run; see [`crate::SavedRun::note`].
     pub fn note(mut self, key: impl Into<String>, value: serde_json::Value) -> Self {
         self.notes.insert(key.into(), value);
@@ -179,6 +185,7 @@ impl Run {
                     reach: exec::reach(&self.plan),
                     secrets: supplied.iter().map(|(name, secret)| (name.clone(), Fingerprint::of(secret))).collect(),
                     notes: std::mem::take(&mut self.notes),
+                    origin: Some(Origin::here()),
                 };
                 refuse_over_unfinished(store, &header)?;
                 let files = RunFiles::create(store.folder_of(&id))?;
@@ -188,7 +195,7 @@ impl Run {
             }
         };
         let journal = Journal::new(State::default(), files, secrets.clone());
-        journal.record(Record::Sitting { epoch: 1, revision: 1 });
+        journal.record(Started::record(1, 1, BTreeMap::new()));
         Ok((id, journal))
     }
 
@@ -198,7 +205,7 @@ impl Run {
             Some(reopened) => {
                 let (header, secrets, before) =
                     (reopened.header.clone(), reopened.secrets.clone(), reopened.before.clone());
-                (header.id, header.recipe, reopened.take_up().await?, secrets, Some(before))
+                (header.id, header.recipe, reopened.take_up(self.purpose).await?, secrets, Some(before))
             }
             None => {
                 let secrets = Arc::default();
@@ -207,7 +214,7 @@ impl Run {
             }
         };
         let context = Context::new(&self.kflow, (id, &recipe), self.purpose, self.plan, journal, secrets, self.options);
-        exec::sit(Arc::new(context), &recipe, before).await
+        exec::drive(Arc::new(context), &recipe, before).await
     }
 }
 

@@ -1,13 +1,11 @@
 //! Hosts behind a real sshd, with a sandbox for kflow, for the tests of failure and recovery.
 
 use std::fs;
-use std::path::{Path, PathBuf};
-use std::process::Command;
-use std::sync::LazyLock;
+use std::path::PathBuf;
 
 use serde_json::Value;
 
-use super::{Proxy, Ran, Running, Sandbox, Snapshot, Sshd, output_of};
+use super::{Proxy, Ran, Running, Sandbox, Snapshot, Sshd};
 
 /// `h1` to `hN`, in the group `web`, each with its folder `host.dir` under `hosts/`.
 pub struct Fleet {
@@ -67,21 +65,6 @@ impl Fleet {
 
     pub fn tree(&self) -> Snapshot {
         self.snapshot("hosts")
-    }
-
-    /// Runs kflow with a fault in its journal; see `journal_fault.c`.
-    #[track_caller]
-    pub fn with_fault(&self, fault: &str, on: Option<&str>, args: &[&str]) -> Ran {
-        static LIBRARY: LazyLock<PathBuf> = LazyLock::new(|| {
-            let library =
-                Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("journal_fault-{}.so", std::process::id()));
-            let source = concat!(env!("CARGO_MANIFEST_DIR"), "/../tests/support/journal_fault.c");
-            output_of(Command::new("cc").args(["-shared", "-fPIC", "-Wall", "-Werror", source, "-o"]).arg(&library));
-            library
-        });
-        let mut command = self.command(args);
-        command.env("LD_PRELOAD", &*LIBRARY).env("JOURNAL_FAULT", fault).envs(on.map(|on| ("JOURNAL_FAULT_ON", on)));
-        Running::start(&mut command).wait()
     }
 
     /// Kills a run of `steps` just before or after the `nth` journal record that holds `text`.

@@ -6,12 +6,13 @@ use std::fs::{self, File};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
+use std::sync::LazyLock;
 
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
 use tempfile::{NamedTempFile, TempDir};
 
-use super::{Snapshot, Sshd, wait_until};
+use super::{Snapshot, Sshd, output_of, wait_until};
 
 /// Holds `home/`, `state/` (the journal) and `host-state/` (for `local` hosts). kflow starts in its root.
 pub struct Sandbox {
@@ -108,6 +109,21 @@ impl Sandbox {
     pub fn run(&self, recipe: &str, args: &[&str]) -> Ran {
         self.recipe(recipe);
         self.kflow(&[&["run", "recipe.kf"], args].concat())
+    }
+
+    /// Runs kflow with a fault in its journal; see `journal_fault.c`.
+    #[track_caller]
+    pub fn with_fault(&self, fault: &str, on: Option<&str>, args: &[&str]) -> Ran {
+        static LIBRARY: LazyLock<PathBuf> = LazyLock::new(|| {
+            let library =
+                Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("journal_fault-{}.so", std::process::id()));
+            let source = concat!(env!("CARGO_MANIFEST_DIR"), "/../tests/support/journal_fault.c");
+            output_of(Command::new("cc").args(["-shared", "-fPIC", "-Wall", "-Werror", source, "-o"]).arg(&library));
+            library
+        });
+        let mut command = self.command(args);
+        command.env("LD_PRELOAD", &*LIBRARY).env("JOURNAL_FAULT", fault).envs(on.map(|on| ("JOURNAL_FAULT_ON", on)));
+        Running::start(&mut command).wait()
     }
 
     pub fn spawn(&self, args: &[&str]) -> Running {

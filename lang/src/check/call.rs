@@ -217,6 +217,9 @@ impl Checker<'_> {
                     .hint("it must fill a whole hole: `ls {{ raw(flags) }}`");
             }
             ("secret", _) => {
+                self.declared
+                    .secret_literals
+                    .extend(arguments.iter().filter_map(|text| text.as_text()).map(String::from));
                 self.summary.traits |= Traits::SECRETS | Traits::SENSITIVE;
                 self.secret_reads += 1;
             }

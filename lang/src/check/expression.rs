@@ -181,6 +181,11 @@ impl Checker<'_> {
                     .error(*error.hole.and_then(|hole| spans.get(hole)).unwrap_or(&span), error.message)
                     .suggest(error.hint);
             }
+            for doubt in
+                shell::doubts(&template.literals).into_iter().filter(|doubt| doubt.hole.is_some_and(|hole| !raw[hole]))
+            {
+                self.problems.warning(doubt.hole.map_or(span, |hole| spans[hole]), doubt.message).suggest(doubt.hint);
+            }
             kind = FormKind::Command { raw, multiline: template.multiline };
         }
         (Arc::new(Form { literals: template.literals.clone(), holes: spans, kind }), holes)

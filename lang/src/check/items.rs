@@ -163,6 +163,25 @@ impl Checker<'_> {
                 let mut given = self.line_arguments(signature(verb), line, Phase::Planning);
                 Some(Item::Require { condition: given.take("condition")?, message: given.take("else") })
             }
+            "recipe" | "claim" if container != Container::TOP || !self.module().main => {
+                self.misplaced(statement, "must be at the top level of a recipe", "move it there")
+            }
+            "recipe" | "claim" => {
+                let mut given = self.line_arguments(signature(verb), line, Phase::Planning);
+                let name = self.literal(&mut given, "name")?.to_string();
+                if name.trim().is_empty() || name.contains(char::is_control) {
+                    self.misplaced::<()>(
+                        statement,
+                        "needs a name",
+                        "a name is not empty, and has no control characters",
+                    );
+                } else if verb == "claim" {
+                    self.declared.claims.push(name);
+                } else if self.declared.name.replace(name).is_some() {
+                    self.misplaced::<()>(statement, "is given twice", "keep one");
+                }
+                None
+            }
             "rolling" | "atomic" | "after" if container.owner != Owner::Stage => {
                 let why = if verb == "after" { "must be in a step or a stage" } else { "must be in a stage" };
                 self.misplaced(statement, why, "put it in `stage NAME on HOSTS { ... }`")

@@ -42,6 +42,11 @@ pub use types::{PARAM_TYPES, TASK_ONLY_TYPES};
 #[derive(Default)]
 pub struct Declarations {
     pub doc: String,
+    /// From `recipe "NAME"`.
+    pub name: Option<String>,
+    pub claims: Vec<String>,
+    /// What `secret()` is given outright, in steps too.
+    pub secret_literals: Vec<String>,
     /// The constants of the modules, then the recipe's own statements.
     pub items: Vec<Item>,
     pub tasks: Vec<Task>,
@@ -137,7 +142,7 @@ pub struct Checker<'a> {
     secret_reads: usize,
     /// The same for a script's own variables.
     script_reads: usize,
-    /// Each reading of a step's `let`, by its unique name, since the step's checker last took them.
+    /// Each reading of a step's `let`, by its unique name, since the step began.
     local_reads: Vec<(String, Span)>,
     /// The environment variables that the expression names outright.
     env_names: Vec<String>,

@@ -167,6 +167,7 @@ impl Checker<'_> {
                 self.refer_to(span, definition);
             }
             self.module_mut().hosts_read.insert(name.into());
+            self.summary.traits |= Traits::FLEET;
             return Resolved::Slot(Slot::Named(name.into()));
         }
         if let Some(&function) = self.module().functions.get(name) {
@@ -177,6 +178,9 @@ impl Checker<'_> {
     }
 
     fn built_in(&mut self, name: &str, span: Span) -> Slot {
+        if ["hosts", "groups", "all"].contains(&name) {
+            self.summary.traits |= Traits::FLEET;
+        }
         match name {
             "host" => {
                 self.needs(Traits::HOST, span, "`host`");

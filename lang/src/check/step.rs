@@ -9,25 +9,26 @@ use super::names::{Declared, Meaning};
 use super::{Checker, Phase};
 use crate::body::{ActionCall, Body, Check, Kind, Retry, Statement};
 use crate::eval::code::{Expr, Summary, Traits};
+use crate::lower::{Effect, Form, Line as Lowered, Notes, Routine, flatten, lower};
 use crate::shell;
-use crate::signature::Signature;
+use crate::signature::{Signature, Type};
 use crate::source::Span;
 use crate::syntax::ast::{self, ExprKind, Line, Name, StatementKind};
 use crate::value::Value;
 use crate::vocabulary;
 
 /// The lines that describe the whole step.
-const SETTINGS: [&str; 6] = ["after", "timeout", "retry", "lock", "deadman", "temporary"];
+const SETTINGS: [&str; 7] = ["always", "after", "timeout", "retry", "lock", "deadman", "temporary"];
 
 #[derive(Default)]
 struct StepChecker {
     body: Body,
+    notes: Notes,
     /// How many locals have had each name.
     locals: HashMap<String, usize>,
     settings: HashMap<String, Span>,
     /// The first action on the way to the current line.
     acted: Option<Span>,
-    first_run: Option<Span>,
     last_guard: Option<Span>,
     has_deadman: bool,
     has_broken_line: bool,
@@ -43,18 +44,49 @@ impl Checker<'_> {
             .any(|line| matches!(&line.kind, StatementKind::Line(line) if line.verb.text == "deadman"));
         let mut step = StepChecker { has_deadman, ..StepChecker::default() };
         let conditional = self.conditional;
+        self.local_reads.clear();
         step.body.statements = step.block(self, statements);
         self.conditional = conditional;
-        if let Some(run) = step.first_run.filter(|_| !step.body.declares_undo && !step.has_broken_line) {
-            let message = format!("the step {} does not say how to undo this command", self.sources.text(name));
-            self.problems
-                .warning(run, message)
-                .hint("add `rollback { ... }`, `rollback none` or `irreversible \"why\"`");
+        step.notes.reads = self.local_reads.drain(..).map(|(name, span)| (span, name)).collect();
+        step.body.routine = lower(&step.body, step.notes, "");
+        if !step.has_broken_line {
+            self.warn_of_commands_without_undo(&step.body.routine, name);
+        }
+        if has_deadman {
+            self.refuse_unarmable_blocks(&step.body.routine);
         }
         if !step.body.temporary {
             step.lasting.warn(self, step.body.summary.traits.contains(Traits::SECRETS));
         }
         Body { fingerprint: fingerprint.into(), ..step.body }
+    }
+
+    fn warn_of_commands_without_undo(&mut self, routine: &Routine, name: Span) {
+        let lines = flatten(&routine.lines);
+        let is_irreversible = lines.iter().any(|line| matches!(line.form, Form::Plain(Kind::Irreversible(_))));
+        let lacks_undo =
+            |line: &&Lowered| line.is_command() && line.as_act().is_some_and(|act| act.undone_by.is_empty());
+        if let Some(Lowered { span, form: Form::Act(act), .. }) =
+            lines.into_iter().find(lacks_undo).filter(|_| !is_irreversible)
+        {
+            let offset = self.sources.text(*span).find(&format!("{} ", act.call.verb)).unwrap_or_default() as u32;
+            let verb =
+                Span { start: span.start + offset, end: span.start + offset + act.call.verb.len() as u32, ..*span };
+            let message = format!("the step {} does not say how to undo this command", self.sources.text(name));
+            self.problems
+                .warning(verb, message)
+                .hint("add `rollback { ... }`, `rollback none` or `irreversible \"why\"`");
+        }
+    }
+
+    fn refuse_unarmable_blocks(&mut self, routine: &Routine) {
+        let actions = flatten(&routine.lines).into_iter().filter(|line| line.as_act().is_some());
+        let mut ahead = actions.flat_map(|action| routine.blocks_ahead(action.id));
+        if let Some((block, _)) = ahead.find(|(_, conditional)| *conditional) {
+            let message =
+                "under `deadman`, the host must hold this block before it is known whether the step reaches it";
+            self.problems.error(block.span, message).hint("move the `if` or `for` with the block above the action");
+        }
     }
 }
 
@@ -64,7 +96,14 @@ impl StepChecker {
         self.depth += 1;
         let checked = checker.scoped(|checker| {
             let check = |statement: &ast::Statement| {
-                Some(Statement { span: statement.span, kind: self.statement(checker, statement)? })
+                let (span, kind) = (statement.span, self.statement(checker, statement)?);
+                self.notes.tokens.insert(span, statement.tokens);
+                if let Kind::Action(call) = &kind {
+                    let first = checker.language.signature(&call.verb).and_then(|signature| signature.params.first());
+                    let runs_command = first.is_some_and(|param| param.positional && param.kind == Type::Command);
+                    self.notes.effects.extend(runs_command.then_some((span, Effect::Command)));
+                }
+                Some(Statement { span, kind })
             };
             statements.iter().filter_map(check).collect()
         });
@@ -129,9 +168,9 @@ impl StepChecker {
             }
             StatementKind::Rollback(lines) => {
                 let outer = (replace(&mut self.in_rollback, true), self.acted.take());
-                checker.local_reads.clear();
+                let earlier_reads = checker.local_reads.len();
                 let lines = self.block(checker, lines);
-                self.lasting.needed_by_undo.append(&mut checker.local_reads);
+                self.lasting.needed_by_undo.extend_from_slice(&checker.local_reads[earlier_reads..]);
                 (self.in_rollback, self.acted) = outer;
                 self.body.declares_undo = true;
                 self.body.rollbacks.push(lines);
@@ -245,6 +284,19 @@ impl StepChecker {
             ("rolling" | "atomic", _) => {
                 return checker.misplaced(statement, "can't be in a step", "move it to the top of the stage");
             }
+            // These were free for an embedder's actions before they were words of the language.
+            ("always" | "recipe" | "claim", _) if checker.language.signature(verb).is_some() => {
+                return self.action(checker, line).map(Kind::Action);
+            }
+            ("recipe" | "claim", _) => {
+                return checker.misplaced(statement, "can't be in a step", "move it to the top level of the recipe");
+            }
+            ("temporary", _) if matches!(&line.arguments[..], [only] if only.name.is_none()) => {
+                self.setting(checker, &line.verb, Given(Vec::new()));
+                let condition = checker.condition(&line.arguments[0].value, Phase::Planning, false);
+                (self.body.temporary, self.body.temporary_if) = (false, Some(self.reads(checker, condition)));
+                return None;
+            }
             (_, Some(signature)) => signature,
             (_, None) => return self.action(checker, line).map(Kind::Action),
         };
@@ -298,6 +350,7 @@ impl StepChecker {
                     matching: given.take("matching"),
                 })
             }
+            "always" => self.body.always = true,
             _ => self.body.temporary = true,
         }
     }
@@ -320,7 +373,6 @@ impl StepChecker {
             }
         }
         if !self.in_rollback {
-            self.first_run = self.first_run.or((verb.text == "run").then_some(verb.span));
             self.body.restart = self.body.restart.or(restarts.then_some(verb.span));
         }
         Some(ActionCall { verb: verb.text.clone(), arguments, bind: None })

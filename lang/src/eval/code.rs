@@ -154,6 +154,8 @@ bitflags::bitflags! {
         const TESTS = 1 << 9;
         /// It reads a host's address, which may come from an output.
         const ADDRESS = 1 << 10;
+        /// It names a host or a group.
+        const FLEET = 1 << 11;
 
         /// What stays with a value once it has been computed.
         const OF_VALUE = Self::SENSITIVE.bits() | Self::COMMANDS.bits();

@@ -162,6 +162,11 @@ impl Planner<'_> {
         }
         self.scene_mut().steps.insert(name.clone(), hosts.clone());
         let (mut body, mut env) = (body.clone(), env.clone());
+        if let Some(condition) = &body.temporary_if
+            && self.evaluate(condition, &env)?.as_bool() == Some(true)
+        {
+            Arc::make_mut(&mut body).temporary = true;
+        }
         for (depth, (span, binding)) in self.guards.iter().enumerate().rev() {
             // The checker numbers variables from the bottom, so these are free.
             let id = usize::MAX - depth;

@@ -110,6 +110,10 @@ impl Plan {
         &self.0.scene.recipe
     }
 
+    pub(super) fn scene(&self) -> &Scene {
+        &self.0.scene
+    }
+
     pub fn inputs(&self) -> &Inputs {
         &self.0.inputs
     }

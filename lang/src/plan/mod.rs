@@ -1,5 +1,6 @@
 //! From a recipe and its inputs to a graph of steps on hosts.
 
+mod compare;
 mod cycle;
 mod declare;
 mod depend;
@@ -27,6 +28,7 @@ use crate::value::Value;
 use crate::world::{EvalError, Fault, Probe, World};
 use scene::Scene;
 
+pub use compare::Comparison;
 pub use graph::{Node, Plan, Section, Step, Watch, Work};
 
 /// The world before anything connects: it knows nothing, and collects secrets.
@@ -118,6 +120,7 @@ pub fn build(recipe: &Recipe, inputs: Inputs) -> Result<Plan, Diagnostics> {
 impl Planner<'_> {
     fn run(&mut self, recipe: &Recipe) -> Option<order::Layout> {
         let declared = &recipe.compiled().declared;
+        declared.secret_literals.iter().for_each(|text| self.world.secret(text));
         self.take_parameters(declared);
         self.declare_hosts(declared);
         if self.problems.has_errors() {

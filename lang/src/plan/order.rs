@@ -113,7 +113,11 @@ impl Planner<'_> {
             return None;
         }
         if let Some(limit) = &self.inputs.limit
-            && !placer.layout.graph.node_weights().any(|node| matches!(node.work, Work::Step(_)))
+            && !placer
+                .layout
+                .graph
+                .node_weights()
+                .any(|node| matches!(&node.work, Work::Step(step) if placer.is_within_limit(&step.host)))
         {
             self.problems.error(None, format!("no step runs on the hosts of --limit {limit}"));
             return None;
@@ -149,7 +153,7 @@ impl<'a> Placer<'a> {
                     env: env.clone(),
                     span: *span,
                 };
-                self.step(hosts, step, frontier, place)
+                self.step(hosts, body.always, step, frontier, place)
             }
         };
         let nodes = first..self.layout.graph.node_count();
@@ -159,16 +163,17 @@ impl<'a> Placer<'a> {
         frontier
     }
 
-    /// Those of `hosts` that are in the batch and within the limit.
-    fn present(&self, hosts: &HostSet, place: Place) -> IndexSet<usize> {
+    /// Those of `hosts` that are in the batch, and within the limit or `exempt` from it.
+    fn present(&self, hosts: &HostSet, place: Place, exempt: impl Fn(usize) -> bool) -> IndexSet<usize> {
+        let stays = |host: &usize| self.limit.as_ref().is_none_or(|limit| limit.contains(host) || exempt(*host));
         match place.batch {
-            Some(batch) => batch.intersection(hosts).copied().collect(),
-            None => hosts
-                .iter()
-                .copied()
-                .filter(|host| self.limit.as_ref().is_none_or(|limit| limit.contains(host)))
-                .collect(),
+            Some(batch) => batch.intersection(hosts).copied().filter(stays).collect(),
+            None => hosts.iter().copied().filter(stays).collect(),
         }
+    }
+
+    fn is_within_limit(&self, host: &str) -> bool {
+        self.limit.as_ref().zip(self.fleet.hosts.get_index_of(host)).is_none_or(|(limit, host)| limit.contains(&host))
     }
 
     fn join_of(&mut self, strand: &Strand, place: Place) -> NodeIndex {
@@ -177,8 +182,15 @@ impl<'a> Placer<'a> {
         join
     }
 
-    fn step(&mut self, hosts: &HostSet, step: impl Fn(&str) -> Step, frontier: Frontier, place: Place) -> Frontier {
-        let present = self.present(hosts, place);
+    fn step(
+        &mut self,
+        hosts: &HostSet,
+        always: bool,
+        step: impl Fn(&str) -> Step,
+        frontier: Frontier,
+        place: Place,
+    ) -> Frontier {
+        let present = self.present(hosts, place, |_| always);
         if present.is_empty() {
             return frontier;
         }
@@ -268,7 +280,8 @@ impl<'a> Placer<'a> {
 
     fn stage(&mut self, stage: &'a Stage, frontier: &Frontier, place: Place) -> Frontier {
         let id = format!("{}{}", place.ids.0, &stage.name[place.ids.1.len()..]);
-        let members = stage.rolling.as_ref().and(stage.hosts.as_ref()).map(|hosts| self.batch_order(&id, hosts, place));
+        let members =
+            stage.rolling.as_ref().and(stage.hosts.as_ref()).map(|hosts| self.batch_order(stage, &id, hosts, place));
         let index = self.section(stage, id.clone(), frontier, place, |placer, frontier, inside| {
             match (&stage.rolling, &members) {
                 (Some(rolling), Some(members)) => placer.batches(stage, members.chunks(rolling.size), frontier, inside),
@@ -300,8 +313,8 @@ impl<'a> Placer<'a> {
         barrier(section.end)
     }
 
-    fn batch_order(&self, id: &str, hosts: &HostSet, place: Place) -> Vec<usize> {
-        let present = self.present(hosts, place);
+    fn batch_order(&self, stage: &Stage, id: &str, hosts: &HostSet, place: Place) -> Vec<usize> {
+        let present = self.present(hosts, place, |host| always_runs_on(&stage.units, host));
         let first =
             self.inputs.host_order.get(id).into_iter().flatten().filter_map(|name| self.fleet.hosts.get_index_of(name));
         first
@@ -337,4 +350,12 @@ impl<'a> Placer<'a> {
         }
         frontier
     }
+}
+
+fn always_runs_on(units: &[Unit], host: usize) -> bool {
+    units.iter().any(|unit| match unit {
+        Unit::Step { hosts, body, .. } => body.always && hosts.contains(&host),
+        Unit::Sequence(units) | Unit::Parallel(units) | Unit::Call { units, .. } => always_runs_on(units, host),
+        Unit::Stage(stage) => always_runs_on(&stage.units, host),
+    })
 }

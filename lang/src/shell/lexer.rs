@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::ShellError;
 
-const MAX_NESTING: usize = 64;
+pub const MAX_NESTING: usize = 64;
 const ASSIGN_FIRST: &str = "assign it to a shell variable first, as in `v={{ x }}`, and use \"$v\" here";
 
 /// Stands for a hole in [`Word::text`].
@@ -41,14 +41,20 @@ pub enum Edit {
 pub struct Word {
     pub text: String,
     pub holes: Vec<usize>,
+    /// The commands of its `$(...)`.
+    pub commands: Vec<usize>,
+    /// The shell variables that it expands.
+    pub variables: Vec<String>,
 }
 
 /// A program and its arguments, without redirections.
 #[derive(Debug, Default)]
 pub struct Simple {
     pub words: Vec<Word>,
-    /// The holes in its here-documents.
-    pub input: Vec<usize>,
+    /// Its here-documents and here-strings.
+    pub input: Word,
+    /// The files of its redirections.
+    pub redirected: Word,
     /// The command that reads its output.
     pub piped_to: Option<usize>,
     /// It stands between bash's `((` and `))`.
@@ -63,6 +69,24 @@ pub struct Layout {
     pub commands: Vec<Simple>,
     pub misplaced: Vec<ShellError>,
     pub unbalanced: Option<ShellError>,
+}
+
+impl Word {
+    fn join(&mut self, other: Word) {
+        self.text += &other.text;
+        self.holes.extend(other.holes);
+        self.commands.extend(other.commands);
+        self.variables.extend(other.variables);
+    }
+}
+
+/// What the next word of a command is.
+#[derive(Clone, Copy, Default)]
+enum Role {
+    #[default]
+    Argument,
+    File,
+    Input,
 }
 
 struct Heredoc {
@@ -133,7 +157,7 @@ impl Lexer<'_> {
         // For each open parenthesis, whether it is the second of `((`.
         let mut parentheses: Vec<bool> = Vec::new();
         let mut open_cases = 0_usize;
-        let mut redirected = false;
+        let mut role = Role::Argument;
         while let Some(item) = self.peek() {
             let Item::Char(c @ (' ' | '\t' | '\n' | '#' | ';' | '&' | '|' | '(' | ')' | '<' | '>')) = item else {
                 if self.items[self.at..].starts_with(&[Item::Char('\\'), Item::Char('\n')]) {
@@ -141,16 +165,17 @@ impl Lexer<'_> {
                     continue;
                 }
                 let word = self.word();
-                let words = &mut self.layout.commands[current].words;
-                if std::mem::take(&mut redirected) || (words.is_empty() && is_leading_keyword(&word.text)) {
-                    continue;
+                let command = &mut self.layout.commands[current];
+                match (std::mem::take(&mut role), command.words.is_empty()) {
+                    (Role::File, _) => command.redirected.join(word),
+                    (Role::Input, _) => command.input.join(word),
+                    (Role::Argument, true) if is_leading_keyword(&word.text) => {}
+                    (Role::Argument, is_first) => {
+                        open_cases += usize::from(is_first && word.text == "case");
+                        open_cases = open_cases.saturating_sub(usize::from(is_first && word.text == "esac"));
+                        command.words.push(word);
+                    }
                 }
-                match (words.is_empty(), word.text.as_str()) {
-                    (true, "case") => open_cases += 1,
-                    (true, "esac") => open_cases = open_cases.saturating_sub(1),
-                    _ => {}
-                }
-                words.push(word);
                 continue;
             };
             self.at += 1;
@@ -162,14 +187,16 @@ impl Lexer<'_> {
                     continue;
                 }
                 '<' if self.eat('<') => {
-                    if !self.eat('<') {
+                    if self.eat('<') {
+                        role = Role::Input;
+                    } else {
                         heredocs.push(self.heredoc_start(current));
                     }
                     continue;
                 }
                 '<' | '>' => {
                     let _ = self.eat('&') || self.eat('|');
-                    redirected = true;
+                    role = Role::File;
                     continue;
                 }
                 '\n' => {
@@ -195,7 +222,7 @@ impl Lexer<'_> {
             }
             let following = self.begin_command(parentheses.last() == Some(&true));
             self.layout.commands[current].piped_to = piped.then_some(following);
-            (current, redirected) = (following, false);
+            (current, role) = (following, Role::Argument);
         }
         if let Some(heredoc) = heredocs.first() {
             self.heredoc_body(heredoc);
@@ -273,19 +300,31 @@ impl Lexer<'_> {
             '$' => {
                 word.text.push('$');
                 self.depth += 1;
-                self.expansion(quoted);
+                self.expansion(quoted, word);
                 self.depth -= 1;
             }
             _ => word.text.push(c),
         }
     }
 
-    fn expansion(&mut self, quoted: bool) {
+    fn expansion(&mut self, quoted: bool, word: &mut Word) {
+        let name =
+            self.items[self.at..].iter().skip_while(|&&item| item == Item::Char('{')).map_while(|item| match item {
+                Item::Char(c) if c.is_ascii_alphanumeric() || *c == '_' => Some(*c),
+                _ => None,
+            });
+        word.variables.push(name.collect());
         if let Some(Item::Hole(hole)) = self.peek() {
             self.at += 1;
             self.refuse(hole, "right after `$`", r"remove the `$`, or write `\$` for a dollar sign");
         } else if self.eat('(') {
-            if self.eat('(') { self.arithmetic() } else { self.commands(true) }
+            let first = self.layout.commands.len();
+            if self.eat('(') {
+                self.arithmetic()
+            } else {
+                self.commands(true)
+            }
+            word.commands.extend(first..self.layout.commands.len());
         } else if self.eat('{') {
             self.parameter(quoted);
         } else if !quoted && self.eat('\'') {
@@ -374,7 +413,7 @@ impl Lexer<'_> {
         }
         self.items = all;
         self.at = all.len().min(end + closing_line.len() + 1);
-        self.layout.commands[heredoc.command].input.extend(body.holes);
+        self.layout.commands[heredoc.command].input.join(body);
     }
 
     /// Nothing expands in a quoted here-document, so one with holes loses its quotes and has its text escaped.

@@ -7,6 +7,7 @@
 mod lexer;
 mod programs;
 mod render;
+mod second_shell;
 
 use serde::{Deserialize, Serialize};
 
@@ -93,13 +94,18 @@ pub fn warnings(literals: &[String]) -> Vec<ShellError> {
     programs::hidden_failures(&layout.commands)
 }
 
+/// The holes that may reach a second shell, though [`check`] can't show that they do.
+pub(crate) fn doubts(literals: &[String]) -> Vec<ShellError> {
+    second_shell::near_second_shell(&lexer::scan(&interleave(literals, |index| vec![Item::Hole(index)])).commands)
+}
+
 /// `text` as one word for `sh`.
 pub fn quote(text: &str) -> String {
     format!("'{}'", text.replace('\'', r"'\''"))
 }
 
 fn refusals(layout: &lexer::Layout) -> impl Iterator<Item = ShellError> {
-    layout.misplaced.iter().cloned().chain(programs::parsed_twice(&layout.commands))
+    layout.misplaced.iter().cloned().chain(second_shell::parsed_twice(&layout.commands))
 }
 
 fn interleave(literals: &[String], hole: impl Fn(usize) -> Vec<Item>) -> Vec<Item> {

@@ -15,6 +15,8 @@ pub struct Statement {
     pub kind: StatementKind,
     /// It is marked `internal`.
     pub internal: bool,
+    /// For what can be a line of a step: a hash of its tokens, without the blocks of an `if` or `for`.
+    pub tokens: u64,
 }
 
 #[derive(Debug)]

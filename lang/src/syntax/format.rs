@@ -57,7 +57,10 @@ fn lay_out(text: &str) -> Option<String> {
     writer.walk(file.clone(), Rule::file, 0);
     writer.gap(text.len(), None);
     let formatted = if writer.out.is_empty() { writer.out } else { writer.out + "\n" };
-    (formatted == text || meaning(tree(&formatted)?, &[]) == meaning(file, &[])).then_some(formatted)
+    (formatted == text
+        || meaning(tree(&formatted)?, |pair| [].contains(&pair.as_rule()))
+            == meaning(file, |pair| [].contains(&pair.as_rule())))
+    .then_some(formatted)
 }
 
 #[derive(Clone, Copy)]

@@ -46,14 +46,15 @@ impl Builder<'_> {
         }
         let words = pair.as_str().split(|letter: char| !letter.is_ascii_alphanumeric() && letter != '_');
         self.doubtful.extend(words.map(String::from));
-        Statement { span, kind: StatementKind::Broken, internal: false }
+        Statement { span, kind: StatementKind::Broken, internal: false, tokens: 0 }
     }
 
     fn statement(&mut self, pair: Pair) -> Option<Statement> {
         let span = self.span(&pair);
         let internal = pair.as_rule() == Rule::internal;
         let pair = if internal { Parts::of(pair).0.remove(1) } else { pair };
-        self.deeper(1, span, |builder| Statement { span, kind: builder.statement_kind(pair), internal })
+        let tokens = line_hash(&pair);
+        self.deeper(1, span, |builder| Statement { span, kind: builder.statement_kind(pair), internal, tokens })
     }
 
     fn statement_kind(&mut self, pair: Pair) -> StatementKind {
@@ -246,21 +247,44 @@ impl Builder<'_> {
 /// Hashes a step's tokens. Resume accepts a corrected recipe only if its finished steps hash as they did, so this leaves
 /// out what may be mended afterwards: comments, layout and rollback blocks.
 fn fingerprint(block: Pair) -> String {
+    let is_undo = |pair: &Pair| {
+        pair.as_rule() == Rule::rollback
+            || (pair.as_rule() == Rule::line && pair.as_str().split_whitespace().eq(["rollback", "none"]))
+    };
+    hex::encode(&token_hash([block], is_undo)[..12])
+}
+
+/// Journals know a line by this hash, so it must stay the same in every release.
+fn line_hash(pair: &Pair) -> u64 {
+    let hash = match pair.as_rule() {
+        Rule::if_statement | Rule::for_statement => {
+            token_hash(pair.clone().into_inner().take_while(|part| part.as_rule() != Rule::block), |_| false)
+        }
+        Rule::line | Rule::let_run | Rule::let_value | Rule::assignment | Rule::output | Rule::rollback => {
+            token_hash([pair.clone()], |_| false)
+        }
+        _ => return 0,
+    };
+    u64::from_be_bytes(hash[..8].try_into().expect("a digest has more than eight bytes"))
+}
+
+fn token_hash<'a>(pairs: impl IntoIterator<Item = Pair<'a>>, left_out: impl Fn(&Pair) -> bool) -> [u8; 32] {
+    let left_out = |pair: &Pair| matches!(pair.as_rule(), Rule::comma | Rule::semicolon) || left_out(pair);
     let mut hash = Sha256::new();
-    for (_, token) in
-        meaning(block, &[Rule::rollback, Rule::comma, Rule::semicolon]).iter().filter(|(_, token)| !token.is_empty())
+    for (_, token) in pairs.into_iter().flat_map(|pair| meaning(pair, left_out)).filter(|(_, token)| !token.is_empty())
     {
-        hash.update([token.as_bytes(), b"\xff"].concat());
+        hash.update(token);
+        hash.update(b"\xff");
     }
-    hex::encode(&hash.finalize()[..12])
+    hash.finalize().into()
 }
 
 /// Every rule under a pair, in order, with the text of those that are tokens. Comments and layout leave no trace in it.
-pub(super) fn meaning(root: Pair, left_out: &[Rule]) -> Vec<(Rule, String)> {
+pub(super) fn meaning(root: Pair, left_out: impl Fn(&Pair) -> bool) -> Vec<(Rule, String)> {
     let (mut found, mut pending) = (Vec::new(), vec![root]);
     while let Some(pair) = pending.pop() {
         let rule = pair.as_rule();
-        if left_out.contains(&rule) {
+        if left_out(&pair) {
             continue;
         }
         if text::is_text(rule) {

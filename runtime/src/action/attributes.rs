@@ -1,14 +1,13 @@
 //! The `mode:`, `owner:` and `group:` options, and the plan for one path that all file-like actions end in.
 
-use std::path::Path;
-
 use kflow_lang::shell::quote;
 use kflow_lang::{Args, Signature, Type};
 
-use super::op::{Edit, Op, PathOp, Work};
 use super::{Change, Inspector};
 use crate::failure::Failure;
-use crate::host::{Access, Account, Entry, Kind, Status, random_name};
+use crate::op::entry::{Access, Account, Entry, Kind, Status};
+use crate::op::random_name;
+use crate::op::{Edit, Op, PathOp, Work};
 
 pub(super) fn with_owner_options(signature: Signature) -> Signature {
     signature.option("owner", Type::String, "The owning user, by name or number. By default it stays as it is.").option(
@@ -84,20 +83,6 @@ impl<'a> Attributes<'a> {
     }
 }
 
-/// A real run leaves this to the host, whose refusal is the surer one.
-fn require_access(host: &Inspector<'_>, entry: &Entry, edit: &Edit) -> Result<(), Failure> {
-    let is_allowed = matches!(
-        (entry.access, edit),
-        (Access::Open, _) | (_, Edit::Permit) | (Access::Overwritable, Edit::Write { .. })
-    );
-    let may_open = |(pending, _): &(String, bool)| Path::new(&entry.path).starts_with(pending);
-    if is_allowed || !host.is_preview() || host.session.pretended_paths().iter().any(may_open) {
-        return Ok(());
-    }
-    let message = format!("can't change {}: its folder is read-only, or closed to this user", entry.path);
-    Err(host.unless_pending(Failure::new(message).with_hint("give the host `sudo: true`")))
-}
-
 /// A change of one path that is being planned.
 pub(super) struct PathPlan {
     pub op: PathOp,
@@ -120,7 +105,6 @@ impl PathPlan {
         if path.ends_with("/..") || (before.status.is_none() && path.contains("/../")) {
             return Err(Failure::new(format!("`..` in {path} ends the path or follows a folder that does not exist")));
         }
-        require_access(host, &before, &edit)?;
         let new = match edit {
             Edit::Write { .. } if before.status.is_none() => Some((Kind::File, 0o644)),
             Edit::MakeFolder => Some((Kind::Folder, 0o755)),
@@ -131,7 +115,8 @@ impl PathPlan {
         let changing = kept.map_or(wanted, |status| wanted.lacking(status));
         changing.require_accounts(host).await?;
 
-        let (user, group) = host.session.accounts().await?;
+        let login = host.target.login().await?;
+        let (user, group) = (login.user.clone(), login.group.clone());
         let after = new.map(|(kind, mode)| Status::new(kind, mode, user, group)).or_else(|| kept.cloned());
         let after = after.filter(|_| !matches!(edit, Edit::Remove)).map(|mut after| {
             after.set_mode(changing.mode.unwrap_or(after.mode()));
@@ -142,10 +127,9 @@ impl PathPlan {
         let group = changing.group.map(|group| format!(":{group}")).unwrap_or_default();
         let owner = format!("{}{group}", changing.user.unwrap_or_default());
         let details = changing.describe(kept);
-        Ok(PathPlan {
-            op: PathOp { change: random_name(), before, after, edit, mode: changing.mode, owner, source: None },
-            details,
-        })
+        let op = PathOp { change: random_name(), before, after, edit, mode: changing.mode, owner, source: None };
+        super::access::require(host, &op).await?;
+        Ok(PathPlan { op, details })
     }
 
     /// The change, if only the mode or the owner differs.
@@ -164,7 +148,8 @@ impl PathPlan {
         let undo = Work::Restore {
             path: self.op.before.path.clone(),
             change: self.op.change.clone(),
-            epoch: host.session.epoch(),
+            epoch: host.target.epoch(),
+            made: self.op.before.status.is_none(),
         };
         Change::new(summary, Op(Work::Path(Box::new(self.op)))).with_undo(Op(undo))
     }

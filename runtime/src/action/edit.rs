@@ -5,10 +5,10 @@ use indexmap::IndexMap;
 use kflow_lang::{Args, Signature, Type, Value};
 use kflow_stdlib::formats::{self, Format};
 
-use super::op::Content;
 use super::replace::{Target, require_byte_text, with_file_options};
 use super::{Action, Change, Inspector, Prefetch, list, path_argument, required};
 use crate::failure::Failure;
+use crate::op::Content;
 
 pub(super) struct EditData(Signature);
 

@@ -9,10 +9,10 @@ use kflow_lang::{Args, Signature, Type};
 use sha2::{Digest, Sha256};
 use tokio::sync::Mutex;
 
-use super::op::Content;
 use super::replace::{LARGEST_DIFF, Target, with_file_options};
 use super::{Action, Change, Inspector, Prefetch, path_argument, required};
 use crate::failure::Failure;
+use crate::op::Content;
 
 /// A local file's device, inode, size and time of last change.
 type Version = (u64, u64, u64, i64, i64);

@@ -2,40 +2,41 @@
 
 use kflow_lang::{CommandResult, Value};
 
-use super::op::{Script, Work};
 use crate::failure::{Failure, FailureKind};
-use crate::host::{Kind, ProbeOptions, Session};
+use crate::host::{Host, ProbeOptions};
+use crate::op::entry::Kind;
+use crate::op::{Script, Work};
 
 /// A read-only view of a host. In a dry run, files appear as the changes predicted so far would leave them.
 pub struct Inspector<'a> {
-    pub(super) session: &'a Session,
+    pub(super) target: &'a dyn Host,
     resolve: &'a (dyn Fn(&str) -> String + Sync),
     preview: bool,
 }
 
 impl<'a> Inspector<'a> {
-    pub(crate) fn new(session: &'a Session, local_path: &'a (dyn Fn(&str) -> String + Sync), preview: bool) -> Self {
-        Inspector { session, resolve: local_path, preview }
+    pub(crate) fn new(target: &'a dyn Host, local_path: &'a (dyn Fn(&str) -> String + Sync), preview: bool) -> Self {
+        Inspector { target, resolve: local_path, preview }
     }
 
     /// Runs a command that must only read, because a dry run runs it too. Any exit code gives a result.
     pub async fn sh(&self, script: &str) -> Result<CommandResult, Failure> {
-        self.session.sh(&Script::new(script), ProbeOptions::default()).await
+        self.target.sh(&Script::new(script), ProbeOptions::default()).await
     }
 
     /// A file's content, or `None` if nothing is at the path.
     pub async fn read(&self, path: &str) -> Result<Option<Vec<u8>>, Failure> {
-        let mut entry = self.session.follow(path, true).await?;
+        let mut entry = self.target.follow(path, true).await?;
         match entry.kind() {
             None => Ok(None),
-            Some(Kind::File) => Ok(Some(self.session.content(&mut entry).await?.to_vec())),
+            Some(Kind::File) => Ok(Some(self.target.content(&mut entry).await?.to_vec())),
             Some(other) => Err(Failure::new(format!("{path} is {}, not a file", other.noun()))),
         }
     }
 
     /// What `facts()` gives in a recipe.
     pub async fn facts(&self) -> Result<Value, Failure> {
-        self.session.facts(ProbeOptions::default()).await
+        self.target.facts(ProbeOptions::default()).await
     }
 
     /// Whether this is a dry run.
@@ -54,7 +55,7 @@ impl<'a> Inspector<'a> {
 
     /// In a dry run, turns the lack of something that a pending command or package may bring into "unknown".
     pub fn unless_pending(&self, failure: Failure) -> Failure {
-        let cause = self.session.pretended().iter().rev().find_map(|op| match op.0 {
+        let cause = self.target.pretended().iter().rev().find_map(|op| match op.0 {
             Work::Script(_) => Some("command"),
             Work::Packages(_) => Some("package"),
             _ => None,

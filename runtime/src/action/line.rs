@@ -4,10 +4,10 @@ use async_trait::async_trait;
 use kflow_lang::{Args, Signature, Type};
 use regex::bytes::Regex;
 
-use super::op::Content;
 use super::replace::{Target, require_byte_text, with_file_options};
 use super::{Action, Change, Inspector, Prefetch, path_argument, required};
 use crate::failure::Failure;
+use crate::op::Content;
 
 const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 

@@ -1,11 +1,11 @@
 //! Actions: the verbs that change a host. An action only looks and plans; the runtime records and applies the plan.
 
+mod access;
 mod attributes;
 mod edit;
 mod file;
 mod inspector;
 mod line;
-pub(crate) mod op;
 mod package;
 mod path;
 mod reboot;
@@ -22,8 +22,8 @@ use kflow_lang::{Args, Signature, Value};
 
 use crate::failure::Failure;
 pub use crate::host::Prefetch;
+pub use crate::op::{Op, Script};
 pub use inspector::Inspector;
-pub use op::{Op, Script};
 
 /// A verb of the language.
 #[async_trait]

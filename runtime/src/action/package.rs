@@ -2,90 +2,12 @@
 
 use async_trait::async_trait;
 use glob::Pattern;
-use kflow_lang::shell::quote;
 use kflow_lang::{Args, Signature, Type, Value};
-use serde::{Deserialize, Serialize};
 
-use super::op::{Op, Script, Work};
 use super::{Action, Change, Inspector, list};
 use crate::failure::Failure;
-use crate::host::{random_name, without_comments};
-
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-enum Manager {
-    Apt,
-    Dnf,
-}
-
-impl Manager {
-    fn functions(self) -> String {
-        let own = match self {
-            Manager::Apt => include_str!("sh/apt.sh"),
-            Manager::Dnf => include_str!("sh/dnf.sh"),
-        };
-        without_comments(&[include_str!("sh/packages.sh"), own])
-    }
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct PackageOp {
-    manager: Manager,
-    /// Names the host's lists of what was installed before and after.
-    change: String,
-    task: Task,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-enum Task {
-    Change(Steps),
-    Undo { names: Vec<String> },
-}
-
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-struct Steps {
-    release: Vec<String>,
-    remove: Vec<String>,
-    install: Vec<String>,
-    version: Option<String>,
-    hold: Vec<String>,
-}
-
-impl PackageOp {
-    pub fn script(&self, state_folder: &str, run_folder: &str) -> Script {
-        let words = |names: &[String]| quote(&names.join(" "));
-        let call = match &self.task {
-            Task::Undo { names } => format!("names={}\nundo $names", words(names)),
-            Task::Change(steps) => {
-                let [release, remove, install, hold] =
-                    [&steps.release, &steps.remove, &steps.install, &steps.hold].map(|names| words(names));
-                let version = quote(steps.version.as_deref().unwrap_or_default());
-                format!("release={release} remove={remove} install={install} version={version} hold={hold}\nchange")
-            }
-        };
-        let notes = quote(&format!("{run_folder}/packages-{}", self.change));
-        let stamp = quote(&format!("{state_folder}/package-sources"));
-        Script::new(format!("notes={notes} stamp={stamp}\n{}{call}", self.manager.functions()))
-    }
-
-    pub fn describe(&self) -> String {
-        let steps = match &self.task {
-            Task::Undo { names } => return format!("restore the packages {}", names.join(", ")),
-            Task::Change(steps) => steps,
-        };
-        let released: Vec<_> = steps.release.iter().filter(|name| !steps.hold.contains(name)).cloned().collect();
-        let version = steps.version.as_ref().map(|version| format!(" at {version}")).unwrap_or_default();
-        let parts = [
-            ("unhold", &released, ""),
-            ("remove", &steps.remove, ""),
-            ("install", &steps.install, &version),
-            ("hold", &steps.hold, ""),
-        ];
-        let parts = parts.iter().filter(|(_, names, _)| !names.is_empty());
-        parts.map(|(verb, names, suffix)| format!("{verb} {}{suffix}", names.join(", "))).collect::<Vec<_>>().join("; ")
-    }
-}
+use crate::op::package::{Manager, PackageOp, Steps, Task};
+use crate::op::{Op, Work, random_name};
 
 pub(super) struct Package(Signature);
 
@@ -120,7 +42,7 @@ impl Action for Package {
         survey.foresee(host);
         let mut steps = wanted.steps(&survey)?;
         let unlisted = survey.check_index(host, &wanted, &mut steps).await?;
-        if !steps.remove.is_empty() && host.is_preview() && host.session.pretended().is_empty() {
+        if !steps.remove.is_empty() && host.is_preview() && host.target.pretended().is_empty() {
             let check = format!("{}check_removal {}", survey.manager.functions(), steps.remove.join(" "));
             host.output(&check, &format!("remove {}", steps.remove.join(", "))).await?;
         }
@@ -239,7 +161,7 @@ impl Survey {
 
     /// Takes the dry run's pending changes into account.
     fn foresee(&mut self, host: &Inspector<'_>) {
-        for Op(work) in host.session.pretended() {
+        for Op(work) in host.target.pretended() {
             let Work::Packages(PackageOp { task: Task::Change(steps), .. }) = work else { continue };
             self.rows.retain(|row| !steps.remove.contains(&row.name) && !steps.install.contains(&row.name));
             let version = steps.version.unwrap_or_default();

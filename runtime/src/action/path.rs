@@ -4,10 +4,10 @@ use async_trait::async_trait;
 use kflow_lang::{Args, Signature, Type};
 
 use super::attributes::{Attributes, PathPlan, with_attribute_options, with_owner_options};
-use super::op::Edit;
 use super::{Action, Change, Inspector, Prefetch, path_argument, required};
 use crate::failure::Failure;
-use crate::host::Kind;
+use crate::op::Edit;
+use crate::op::entry::Kind;
 
 fn in_the_way(host: &Inspector<'_>, path: &str, found: Kind, wanted: Kind) -> Failure {
     let message = format!("{path} is {}, not {}", found.noun(), wanted.noun());
@@ -33,7 +33,7 @@ impl Action for Dir {
 
     async fn plan(&self, host: &Inspector<'_>, args: &Args) -> Result<Vec<Change>, Failure> {
         let (path, wanted) = (required(args, "path"), Attributes::of(args)?);
-        let entry = host.session.follow(path, false).await?;
+        let entry = host.target.follow(path, false).await?;
         match entry.kind() {
             Some(Kind::Folder) => PathPlan::permit(host, entry, wanted).await,
             Some(other) => Err(in_the_way(host, path, other, Kind::Folder)),
@@ -78,7 +78,7 @@ impl Action for Link {
         if target.is_empty() || target.contains(['\n', '\0']) {
             return Err(Failure::new(format!("a link can't point to {target:?}")));
         }
-        let entry = host.session.look(path).await?;
+        let entry = host.target.look(path).await?;
         let was = match entry.status.as_ref().map(|status| (status.kind(), status)) {
             Some((Kind::Link, old)) if old.target == target => return PathPlan::permit(host, entry, wanted).await,
             Some((Kind::Link, old)) => Some(format!("was {}", old.target)),
@@ -126,7 +126,7 @@ impl Action for Remove {
             let hint = "name the thing itself, with no `/` at the end; was an interpolated value empty?";
             return Err(Failure::new(format!("refusing to remove {path:?}")).with_hint(hint));
         }
-        let entry = host.session.look(path).await?;
+        let entry = host.target.look(path).await?;
         let summary = match entry.kind() {
             None => return Ok(Vec::new()),
             Some(Kind::Folder) => format!("remove folder {} and all that it holds", entry.path),

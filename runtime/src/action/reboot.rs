@@ -3,9 +3,9 @@
 use async_trait::async_trait;
 use kflow_lang::{Args, Signature};
 
-use super::op::{Op, Work};
 use super::{Action, Change, Inspector};
 use crate::failure::Failure;
+use crate::op::{Op, Work};
 
 pub(super) struct Reboot(Signature);
 
@@ -26,7 +26,7 @@ impl Action for Reboot {
     }
 
     async fn plan(&self, host: &Inspector<'_>, _args: &Args) -> Result<Vec<Change>, Failure> {
-        if host.session.is_local() {
+        if host.target.is_local() {
             return Err(Failure::new("refusing to reboot the machine that kflow runs on"));
         }
         let leftover = Some("a reboot is owed: the host started with the changes that were undone".into());

@@ -5,10 +5,10 @@ use std::sync::Arc;
 use kflow_lang::{Args, Signature, Type, Value};
 
 use super::attributes::{Attributes, PathPlan, with_attribute_options};
-use super::op::{Content, Edit};
 use super::{Change, Diff, Inspector};
 use crate::failure::Failure;
-use crate::host::{Entry, Kind, Status};
+use crate::op::entry::{Entry, Kind, Status};
+use crate::op::{Content, Edit};
 
 /// Larger files get no diff.
 pub(super) const LARGEST_DIFF: u64 = 1 << 20;
@@ -39,7 +39,7 @@ impl<'a> Target<'a> {
             );
         }
         let attributes = Attributes::of(args)?;
-        let entry = host.session.follow(path, true).await?;
+        let entry = host.target.follow(path, true).await?;
         if let Some(kind) = entry.kind().filter(|&kind| kind != Kind::File) {
             let failure = Failure::new(format!("{path} is {}, not a file", kind.noun())).with_hint("`remove` it first");
             return Err(host.unless_pending(failure));
@@ -54,7 +54,7 @@ impl<'a> Target<'a> {
 
     /// The present content; empty if there is no file.
     pub async fn content(&mut self) -> Result<Arc<[u8]>, Failure> {
-        if self.exists() { self.host.session.content(&mut self.entry).await } else { Ok(Arc::default()) }
+        if self.exists() { self.host.target.content(&mut self.entry).await } else { Ok(Arc::default()) }
     }
 
     /// Plans only the mode and the owner.
@@ -68,7 +68,7 @@ impl<'a> Target<'a> {
         if content.size().is_some_and(|size| size != status.size) {
             return Ok(false);
         }
-        Ok(self.host.session.digest(&mut self.entry).await? == wanted)
+        Ok(self.host.target.digest(&mut self.entry).await? == wanted)
     }
 
     async fn diff(&mut self, content: &Content) -> Result<Option<Diff>, Failure> {

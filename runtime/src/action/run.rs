@@ -3,9 +3,9 @@
 use async_trait::async_trait;
 use kflow_lang::{Args, Signature, Type, Value};
 
-use super::op::{Op, Script};
 use super::{Action, Change, Inspector, list};
 use crate::failure::Failure;
+use crate::op::{Op, Script};
 
 pub(super) struct Run(Signature);
 
@@ -22,6 +22,7 @@ impl Run {
         .option("cwd", Type::String, "The folder to start in.")
         .option("ok_codes", Type::List, "The exit codes that count as success. The default is `[0]`.")
         .option("user", Type::String, "Runs it as this user. That needs root, or sudo without a password.")
+        .option("else", Type::String, "What to say when it fails.")
         .option("secret", Type::Bool, "Keeps the command's output out of every record.")
         .option(
             "repeat",

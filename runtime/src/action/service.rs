@@ -3,54 +3,13 @@
 use async_trait::async_trait;
 use kflow_lang::shell::quote;
 use kflow_lang::{Args, Signature, Type};
-use serde::{Deserialize, Serialize};
 
-use super::op::{Op, Script, Work};
 use super::{Action, Change, Inspector, required};
 use crate::failure::Failure;
-use crate::host::without_comments;
+use crate::op::service::{Phase, ServiceOp};
+use crate::op::{Op, Work};
 
 const UNIT_TYPES: [&str; 9] = ["service", "socket", "timer", "target", "path", "mount", "automount", "swap", "slice"];
-
-/// Some calls of systemctl on one unit.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct ServiceOp {
-    pub unit: String,
-    phase: Phase,
-    verbs: Vec<String>,
-}
-
-/// Each is a function of `sh/service.sh`.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-enum Phase {
-    Forward,
-    Undo,
-    Repeat,
-}
-
-impl ServiceOp {
-    pub fn script(&self, stopped_marker: &str) -> Script {
-        let function = match self.phase {
-            Phase::Forward => "forward",
-            Phase::Undo => "undo",
-            Phase::Repeat => "repeat",
-        };
-        let verbs: Vec<_> = self.verbs.iter().map(|verb| quote(verb)).collect();
-        let (unit, marker, functions) =
-            (quote(&self.unit), quote(stopped_marker), without_comments(&[include_str!("sh/service.sh")]));
-        Script::new(format!("unit={unit} stopped={marker}\n{functions}{function} {}", verbs.join(" ")))
-    }
-
-    pub fn describe(&self) -> String {
-        let verbs: Vec<_> = self.verbs.iter().map(String::as_str).filter(|&verb| verb != "daemon-reload").collect();
-        match verbs.split_last() {
-            None => format!("have systemd reread {}", self.unit),
-            Some((only, [])) => format!("{only} {}", self.unit),
-            Some((last, others)) => format!("{} and {last} {}", others.join(", "), self.unit),
-        }
-    }
-}
 
 pub(super) struct Service(Signature);
 
@@ -166,7 +125,7 @@ impl Unit {
             .split_once('@')
             .zip(self.name.rsplit_once('.'))
             .map(|((stem, _), (_, kind))| format!("{stem}@.{kind}"));
-        for (path, exists) in host.session.pretended_paths() {
+        for (path, exists) in host.target.pretended_paths() {
             let Some((folder, file)) = path.rsplit_once('/').filter(|_| path.contains("/systemd/system")) else {
                 continue;
             };
@@ -176,7 +135,7 @@ impl Unit {
                 (self.load, self.file) = ("loaded".into(), "disabled".into());
             }
         }
-        for Op(work) in host.session.pretended() {
+        for Op(work) in host.target.pretended() {
             let Work::Service(pending) = work else { continue };
             for verb in pending.verbs.iter().filter(|_| full_name(&pending.unit) == self.name) {
                 match verb.as_str() {

@@ -5,11 +5,12 @@ use kflow_lang::shell::quote;
 use kflow_lang::{Args, Signature, Type};
 
 use super::attributes::with_attribute_options;
-use super::op::{Content, Op, Work};
 use super::replace::Target;
 use super::{Action, Change, Inspector, Prefetch, path_argument, required};
 use crate::failure::Failure;
-use crate::host::{Kind, without_comments};
+use crate::op::entry::Kind;
+use crate::op::without_comments;
+use crate::op::{Content, Op, Work};
 
 pub(super) struct Download(Signature);
 
@@ -102,16 +103,17 @@ impl Action for Fetch {
 
     async fn plan(&self, host: &Inspector<'_>, args: &Args) -> Result<Vec<Change>, Failure> {
         let path = required(args, "path");
-        let mut original = host.session.follow(path, false).await?;
+        let mut original = host.target.follow(path, false).await?;
         let size = match &original.status {
             Some(status) if status.kind() == Kind::File => status.size,
             Some(status) => return Err(Failure::new(format!("{path} is {}, not a file", status.kind().noun()))),
             None => return Err(host.unless_pending(Failure::new(format!("{path} does not exist")))),
         };
-        let sha256 = host.session.digest(&mut original).await?;
+        let sha256 = host.target.digest(&mut original).await?;
 
         let (to, same_path) = (host.local_path(required(args, "to")), |path: &str| path.to_owned());
-        let here = Inspector::new(host.session.here(), &same_path, host.is_preview());
+        let this_machine = host.target.here();
+        let here = Inspector::new(&*this_machine, &same_path, host.is_preview());
         let mut copy = Target::find(&here, &to, args).await?;
         if !copy.exists() {
             copy.attributes.mode.get_or_insert(0o600);
@@ -127,14 +129,14 @@ impl Action for Fetch {
 
 fn on_this_machine(change: Change, from: &str, to: &str) -> Change {
     let (summary, apply) = match change.apply.0 {
-        Work::Path(write) if matches!(write.edit, super::op::Edit::Write { .. }) => {
+        Work::Path(write) if matches!(write.edit, crate::op::Edit::Write { .. }) => {
             (format!("fetch {from} to {to}"), Work::Fetch { from: from.into(), write })
         }
         other => (format!("{} on this machine", change.summary), Work::Here(Box::new(Op(other)))),
     };
     let undo = change.undo.map(|Op(undo)| match undo {
         // This machine's records begin with the write itself, so their age says nothing about their being lost.
-        Work::Restore { path, change, .. } => Work::Restore { path, change, epoch: u32::MAX.into() },
+        Work::Restore { path, change, made, .. } => Work::Restore { path, change, made, epoch: u32::MAX.into() },
         other => other,
     });
     Change { undo: undo.map(|undo| Op(Work::Here(Box::new(Op(undo))))), ..Change::new(summary, Op(apply)) }

@@ -15,6 +15,8 @@ const QUICKEST: Duration = Duration::from_millis(100);
 const SLOWEST: Duration = Duration::from_secs(2);
 /// A try that begins just before `within:` runs out still gets this long.
 const LAST_TRY: Duration = Duration::from_secs(5);
+/// How soon a wait is mentioned again, if what it sees has changed.
+const REMINDER: Duration = Duration::from_secs(15);
 const LONGEST_OPERAND: usize = 200;
 
 impl Evaluator {
@@ -35,13 +37,12 @@ impl Evaluator {
     }
 
     /// Puts the author's `else:` text before the cause.
-    pub async fn explain(&mut self, mut failure: Failure, message: Option<&Expr>) -> Failure {
-        if let Some(message) = message.filter(|_| !matches!(failure.kind, FailureKind::Unknown | FailureKind::Paused))
-            && let Ok(text) = self.text(message).await
-        {
-            failure.message = format!("{} ({})", text.trim_end(), failure.message);
-        }
-        failure
+    pub async fn explain(&mut self, failure: Failure, message: Option<&Expr>) -> Failure {
+        let text = match message.filter(|_| failure.can_be_explained()) {
+            Some(message) => self.text(message).await.ok(),
+            None => None,
+        };
+        failure.explained(text.as_deref())
     }
 
     pub async fn check(&mut self, check: &Check, show_values: bool) -> Result<(), Failure> {
@@ -61,13 +62,14 @@ impl Evaluator {
         // A dry run changes nothing, so it has no reason to see whether a state lasts.
         let holds = self.duration(check.holds.as_ref()).await?.filter(|_| self.outlook.is_none()).unwrap_or_default();
         let (begun, timeout) = (Instant::now(), self.timeout);
-        let (mut holding_since, mut pause, mut announced) = (None, QUICKEST, false);
+        let (mut holding_since, mut pause, mut announced) = (None, QUICKEST, None::<(Instant, String)>);
         loop {
             // In whole seconds, as a probe's failure names it.
             let left = within.map(|within| within.saturating_sub(Duration::from_secs(begun.elapsed().as_secs())));
             self.timeout = left.map_or(timeout, |left| timeout.min(left.max(LAST_TRY)));
             let tried = self.insist(&check.condition, show_values).await;
             let left = within.unwrap_or_default().saturating_sub(begun.elapsed());
+            let seen = tried.as_ref().err().map(|failure| last_seen(failure, show_values)).unwrap_or_default();
             let wait = match tried {
                 Ok(()) => holds.saturating_sub(holding_since.get_or_insert_with(Instant::now).elapsed()),
                 Err(failure) if matches!(failure.kind, FailureKind::Unknown | FailureKind::Paused) => {
@@ -90,13 +92,23 @@ impl Evaluator {
             if wait.is_zero() {
                 return Ok(());
             }
-            if !std::mem::replace(&mut announced, true) {
+            if announced.as_ref().is_none_or(|(when, said)| *said != seen && when.elapsed() >= REMINDER) {
                 let limit = within.map(|within| format!(" (up to {})", humantime::format_duration(within)));
-                let what = self.source(check.condition.span) + limit.as_deref().unwrap_or_default();
+                let what = self.source(check.condition.span) + limit.as_deref().unwrap_or_default() + seen.as_str();
+                announced = Some((Instant::now(), seen));
                 self.context.emit(Event::Waiting { id: self.id.clone(), what });
             }
             sleep(every.unwrap_or(pause).min(wait)).await;
             pause = SLOWEST.min(pause * 2);
         }
     }
+}
+
+/// What a try that failed has to add to the condition's own text: its operands or its error, and its last output.
+fn last_seen(failure: &Failure, shows_output: bool) -> String {
+    let cause = failure.message.split_once(" does not hold").map_or(&*failure.message, |(_, operands)| operands);
+    let output = failure.output.lines().rfind(|line| shows_output && !line.trim().is_empty());
+    let parts: Vec<_> =
+        [cause.trim_start_matches("; ")].into_iter().chain(output).filter(|part| !part.is_empty()).collect();
+    if parts.is_empty() { String::new() } else { format!("; last seen: {}", parts.join("; ")) }
 }

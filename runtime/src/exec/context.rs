@@ -3,29 +3,30 @@
 use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 use std::time::Duration;
 
-use kflow_lang::Plan;
+use kflow_lang::{Plan, Span};
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
 use super::forecast::Forecast;
+use super::gauge::Watches;
 use super::locks::Locks;
-use super::targets::Targets;
-use super::watch::Watches;
 use crate::action::Action;
 use crate::builder::Kflow;
 use crate::control::Control;
-use crate::event::{Event, Finding, UndoReport};
+use crate::event::{Event, Finding, UndoPreview, UndoReport};
 use crate::failure::{Failure, FailureKind};
-use crate::host::Hosts;
+use crate::host::{Caller, Hosts, Previews};
 use crate::journal::Journal;
+use crate::journal::record::{Finished, Record};
 use crate::operator::Operator;
 use crate::outcome::{Problem, Rehearsed};
 use crate::run::RollbackMode;
 use crate::secret::Secrets;
 use crate::sync::locked;
+use crate::transport::Target;
 
 /// What a sitting is for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -36,6 +37,7 @@ pub(crate) enum Purpose {
     Offline,
     Rehearse,
     RollBack,
+    PreviewRollback,
     Abandon,
     Prune,
 }
@@ -43,6 +45,15 @@ pub(crate) enum Purpose {
 impl Purpose {
     pub fn is_preview(self) -> bool {
         matches!(self, Self::DryRun | Self::Offline)
+    }
+
+    pub fn changes_nothing(self) -> bool {
+        self.is_preview() || self == Self::PreviewRollback
+    }
+
+    /// It only lets go of the hosts.
+    pub fn only_releases(self) -> bool {
+        matches!(self, Self::Abandon | Self::Prune)
     }
 }
 
@@ -57,6 +68,12 @@ pub(crate) struct Options {
     pub rerun: HashSet<String>,
     /// This sitting brings a corrected recipe.
     pub corrected: bool,
+    /// A rollback does not run `temporary` steps again.
+    pub skip_temporary: bool,
+    /// By step: what to warn of when the sitting begins.
+    pub warnings: Vec<(String, String)>,
+    /// Is told of each line that is read, and of each rollback block that runs.
+    pub trace: Option<Box<dyn Fn(Span) + Send + Sync>>,
     pub observer: Option<Observer>,
     pub operator: Option<Box<dyn Operator>>,
     pub control: Control,
@@ -72,7 +89,7 @@ pub(crate) struct Context {
     pub options: Options,
     pub journal: Journal,
     pub secrets: Arc<Secrets>,
-    pub(super) hosts: Hosts,
+    pub(super) hosts: Arc<dyn Hosts>,
     pub(super) targets: Targets,
     pub(super) watches: Watches,
     pub(super) forecast: Forecast,
@@ -92,11 +109,19 @@ pub(crate) struct Context {
     attempts: AtomicU64,
 }
 
+#[derive(Default)]
+pub(super) struct Targets {
+    pub resolved: Mutex<HashMap<String, Arc<Target>>>,
+    /// The steps of each host that has not been looked at yet.
+    pub unread: OnceLock<Mutex<HashMap<String, Vec<String>>>>,
+}
+
 /// What this sitting adds to the closing summary.
 #[derive(Default)]
 pub(super) struct Tally {
     pub problems: Vec<Problem>,
     pub undos: Vec<UndoReport>,
+    pub preview: Vec<UndoPreview>,
     /// What rollback blocks reported.
     pub findings: Vec<Finding>,
     pub rehearsal: Vec<Rehearsed>,
@@ -118,8 +143,14 @@ impl Context {
         options: Options,
     ) -> Self {
         let epoch = journal.state().epoch;
+        let real = (kflow.backend)(Caller {
+            recipe: recipe.into(),
+            claims: plan.recipe().claims().to_vec(),
+            run: run.clone(),
+            epoch,
+        });
         Self {
-            hosts: Hosts::new(kflow.transport.clone(), recipe, &run, epoch),
+            hosts: if purpose.changes_nothing() { Arc::new(Previews::of(real)) } else { real },
             targets: Targets::default(),
             watches: Watches::default(),
             forecast: Forecast::default(),
@@ -166,6 +197,15 @@ impl Context {
         &self.options.control.stopping
     }
 
+    /// What ends a step's wait for a lock or a person. On the way back, a failure has already halted the run.
+    pub(super) fn interruption(&self) -> &CancellationToken {
+        if self.journal.state().is_going_back() { self.stopping() } else { &self.halt }
+    }
+
+    pub(super) fn trace(&self, line: Span) {
+        self.options.trace.iter().for_each(|trace| trace(line));
+    }
+
     pub(super) fn emit(&self, mut event: Event) {
         if let Some(observer) = &self.options.observer {
             self.secrets.clean_event(&mut event);
@@ -184,6 +224,25 @@ impl Context {
         if !self.purpose.is_preview() {
             self.halt.cancel();
         }
+    }
+
+    /// Records and reports the end of a pass forward. True if the steps behind it may go ahead.
+    pub(super) fn conclude_step(&self, id: &str, ended: Result<Box<Finished>, Failure>) -> bool {
+        let finished = match ended {
+            Ok(finished) => finished,
+            Err(pause) => {
+                self.problem(id, pause);
+                return false;
+            }
+        };
+        let (report, findings) = (finished.report.clone(), finished.findings.clone());
+        self.journal.record(Record::Finished(finished));
+        let failure = report.failure.clone().or(self.journal.check().err());
+        let passes = failure.is_none() || self.purpose.is_preview();
+        failure.into_iter().for_each(|failure| self.problem(id, failure));
+        findings.into_iter().for_each(|finding| self.emit(Event::Finding(finding)));
+        self.emit(Event::StepFinished(report));
+        passes
     }
 
     pub(super) fn has_failed(&self) -> bool {

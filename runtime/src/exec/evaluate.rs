@@ -1,21 +1,19 @@
 //! Evaluates expressions for a step. Rhai is synchronous, so one that probes gets a thread and asks the step's task.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use kflow_lang::{
-    ActionCall, Args, Command, CommandResult, Env, EvalError, Expr, Fault, Frame, Locals, Plan, Probe, Span, Tested,
-    Uses, Value, World,
+    ActionCall, Args, CommandResult, Env, EvalError, Expr, Fault, Frame, Locals, Plan, Probe, Span, Tested, Uses,
+    Value, World,
 };
 use tokio::sync::{mpsc, oneshot};
 
+use super::bridge::{Ask, Bridge, failure_of};
 use super::context::Context;
 use super::forecast::Outlook;
-use crate::event::Status;
-use crate::failure::{Failure, FailureKind};
+use crate::failure::Failure;
 use crate::host::ProbeOptions;
-use crate::secret::Sealed;
 
 /// For a probe in a step without `timeout`.
 pub(super) const PROBE_TIMEOUT: Duration = Duration::from_secs(15 * 60);
@@ -44,13 +42,6 @@ pub(super) struct Evaluator {
     pub complaint: String,
     /// It has read an output that may hold a secret in a form that redaction would miss.
     pub read_hidden: bool,
-}
-
-struct Ask {
-    host: Option<String>,
-    probe: Probe,
-    as_condition: bool,
-    reply: oneshot::Sender<Result<Value, Fault>>,
 }
 
 impl Evaluator {
@@ -142,15 +133,15 @@ impl Evaluator {
             // A variable can hold a command, which only evaluation reveals.
             let bridge = Bridge::without_probes(&self.context);
             let result = job(&self.plan, &self.frame, bridge.clone());
-            self.read_hidden |= bridge.read_hidden.load(Ordering::Relaxed);
-            if !bridge.wanted_probe.load(Ordering::Relaxed) {
+            self.read_hidden |= bridge.read_hidden();
+            if !bridge.wanted_probe() {
                 return result.map_err(|error| failure_of(&self.plan, error));
             }
         }
         // Dropping this future closes the channel, which ends the thread at its next probe.
         let (asks, mut asked) = mpsc::channel(1);
         let (finish, mut finished) = oneshot::channel();
-        let bridge = Arc::new(Bridge { context: Some(self.context.clone()), asks: Some(asks), ..Bridge::default() });
+        let bridge = Bridge::asking(&self.context, asks);
         let (plan, frame, world) = (self.plan.clone(), self.frame.clone(), bridge.clone());
         let thread = std::thread::Builder::new().stack_size(THREAD_STACK);
         let spawned = thread.spawn(move || drop(finish.send(job(&plan, &frame, world))));
@@ -165,7 +156,7 @@ impl Evaluator {
                 result = &mut finished => break result.map_err(|_| Failure::new("a function of this expression panicked"))?,
             }
         };
-        self.read_hidden |= bridge.read_hidden.load(Ordering::Relaxed);
+        self.read_hidden |= bridge.read_hidden();
         if let Some(failed) = self.last.as_ref().filter(|last| result.is_err() && last.code != 0) {
             self.complaint = printed(failed);
         }
@@ -218,77 +209,4 @@ fn end_of(text: &str) -> String {
 /// Both streams of a command, for people.
 pub(super) fn printed(result: &CommandResult) -> String {
     [result.stdout.trim_end(), result.stderr.trim_end()].join("\n").trim_matches('\n').to_owned()
-}
-
-pub(super) fn failure_of(plan: &Plan, error: EvalError) -> Failure {
-    let failure = match error.fault {
-        Fault::Failed(message) => Failure::new(message),
-        Fault::Unknown(why) => Failure::of(FailureKind::Unknown, why),
-        Fault::Cancelled => Failure::new("the evaluation was cancelled"),
-    };
-    Failure { location: Some(Box::new(plan.locate(error.span))), ..failure }
-}
-
-/// The run as an expression sees it.
-#[derive(Default)]
-pub(super) struct Bridge {
-    context: Option<Arc<Context>>,
-    asks: Option<mpsc::Sender<Ask>>,
-    wanted_probe: AtomicBool,
-    read_hidden: AtomicBool,
-}
-
-impl Bridge {
-    pub fn without_probes(context: &Arc<Context>) -> Arc<Self> {
-        Arc::new(Self { context: Some(context.clone()), ..Self::default() })
-    }
-
-    /// For what can be known before a run exists.
-    pub fn detached() -> Arc<Self> {
-        Arc::default()
-    }
-
-    fn ask(&self, host: Option<&str>, probe: Probe, as_condition: bool) -> Result<Value, Fault> {
-        self.wanted_probe.store(true, Ordering::Relaxed);
-        let (reply, answer) = oneshot::channel();
-        let ask = Ask { host: host.map(String::from), probe, as_condition, reply };
-        self.asks.as_ref().ok_or(Fault::Cancelled)?.blocking_send(ask).map_err(|_| Fault::Cancelled)?;
-        answer.blocking_recv().map_err(|_| Fault::Cancelled)?
-    }
-}
-
-impl World for Bridge {
-    fn probe(&self, host: Option<&str>, probe: Probe) -> Result<Value, Fault> {
-        self.ask(host, probe, false)
-    }
-
-    fn holds(&self, command: &Command) -> Result<bool, Fault> {
-        let probe = Probe::Sh { command: command.clone(), stdin: None, env: Vec::new() };
-        Ok(self.ask(None, probe, true)? == Value::Bool(true))
-    }
-
-    fn output(&self, node: &str, name: &str) -> Result<Value, Fault> {
-        let context = self.context.as_ref().ok_or(Fault::Cancelled)?;
-        let state = context.journal.state();
-        let finished = state.node(node).and_then(|node| node.finished.as_ref());
-        let (sealed, status) =
-            (finished.and_then(|end| end.outputs.get(name)).cloned(), finished.map(|end| end.report.status));
-        drop(state);
-        self.read_hidden.fetch_or(sealed.as_ref().is_some_and(Sealed::is_hidden), Ordering::Relaxed);
-        match (sealed, status) {
-            (Some(sealed), _) => context.secrets.open(&sealed).map_err(|why| Fault::Failed(why.to_string())),
-            (None, Some(Status::Skipped)) => Err(Fault::Failed(format!("{node} was skipped, so it has no `{name}`"))),
-            (None, Some(_)) if context.purpose.is_preview() => {
-                Err(Fault::Unknown(format!("needs `{name}` from {node}, which has not run")))
-            }
-            (None, Some(_)) => Err(Fault::Failed(format!("{node} did not reach its `output {name}`"))),
-            (None, None) => Err(Fault::Failed(format!("{node} has not run, so it has no `{name}`"))),
-        }
-    }
-
-    fn secret(&self, text: &str) {
-        if let Some(context) = &self.context {
-            context.secrets.generate(text);
-        }
-    }
 }

@@ -80,6 +80,17 @@ impl Forecast {
         pending.opaque.iter().find(|(summary, _)| summary.contains(lane)).map(|(_, step)| step.clone())
     }
 
+    /// A pending command on the host whose text holds this name.
+    pub fn command_naming(&self, host: &str, name: &str) -> Option<String> {
+        let is_part_of_name = |letter: char| letter.is_alphanumeric() || "._-".contains(letter);
+        let names = |summary: &&String| {
+            summary.match_indices(name).any(|(at, _)| {
+                !summary[..at].ends_with(is_part_of_name) && !summary[at + name.len()..].starts_with(is_part_of_name)
+            })
+        };
+        locked(&self.hosts).get(host)?.opaque.iter().map(|(summary, _)| summary).find(names).cloned()
+    }
+
     pub fn opaque_on(&self, host: &str) -> Option<Arc<str>> {
         locked(&self.hosts).get(host)?.opaque.first().map(|(_, step)| step.clone())
     }

@@ -13,9 +13,11 @@ use super::context::{Context, Purpose, paused};
 use super::evaluate::Evaluator;
 use super::forecast::Outlook;
 use super::locks::Slot;
-use super::rollback::expire;
 use super::schedule::{Visit, add_ancestors, host_of, traverse};
-use super::step::{Pass, Walk};
+use super::step::apply;
+use super::step::predict::{self, Predict};
+use super::step::run::StepRun;
+use super::undo::expire;
 use crate::event::{Event, Status};
 use crate::failure::Failure;
 use crate::journal::record::{Finished, Record};
@@ -88,36 +90,22 @@ async fn step(context: &Arc<Context>, plan: &Plan, node: NodeIndex, slot: Slot) 
     let ended = match context.purpose {
         Purpose::DryRun | Purpose::Offline => preview(context, plan, node, slot).await,
         Purpose::Rehearse => Box::pin(super::rehearse::rehearse(context, plan, node, slot)).await,
-        _ => Walk::new(context, plan, node, Pass::Forward, slot).run().await,
+        _ => apply::go_forward(&mut StepRun::new(context, plan, node, slot)).await,
     };
-    let finished = match ended {
-        Ok(finished) => finished,
-        Err(pause) => {
-            context.problem(id, pause);
-            return false;
-        }
-    };
-    let (report, findings) = (finished.report.clone(), finished.findings.clone());
-    context.journal.record(Record::Finished(finished));
-    let failure = report.failure.clone().or(context.journal.check().err());
-    let passes = failure.is_none() || context.purpose.is_preview();
-    failure.into_iter().for_each(|failure| context.problem(id, failure));
-    findings.into_iter().for_each(|finding| context.emit(Event::Finding(finding)));
-    context.emit(Event::StepFinished(report));
-    passes
+    context.conclude_step(id, ended)
 }
 
 async fn preview(context: &Arc<Context>, plan: &Plan, node: NodeIndex, slot: Slot) -> Result<Box<Finished>, Failure> {
-    let mut walk = Walk::new(context, plan, node, Pass::Preview, slot);
+    let (mut step, mut mode) = (StepRun::new(context, plan, node, slot), Predict::default());
     let upstream = context.forecast.before(plan, node);
-    walk.changes_unknown = upstream.failure.as_ref().map(|step| format!("not reached, because {step} fails"));
-    walk.eval.outlook = Some(Outlook { upstream, ..Outlook::default() });
-    let finished = walk.run().await?;
-    let mut upstream = walk.eval.outlook.take().unwrap_or_default().upstream;
+    mode.changes_unknown = upstream.failure.as_ref().map(|step| format!("not reached, because {step} fails"));
+    step.eval.outlook = Some(Outlook { upstream, ..Outlook::default() });
+    let finished = predict::preview(&mut step, &mut mode).await?;
+    let mut upstream = step.eval.outlook.take().unwrap_or_default().upstream;
     if finished.report.status == Status::Failed {
-        upstream.failure.get_or_insert_with(|| walk.id().into());
+        upstream.failure.get_or_insert_with(|| step.id().into());
     }
-    context.forecast.set_after(&walk.id(), upstream);
+    context.forecast.set_after(&step.id(), upstream);
     Ok(finished)
 }
 

@@ -1,29 +1,23 @@
 //! Carries out a plan: forward, backward, as a preview or as a rehearsal.
 
-mod action;
-mod attempt;
+mod bridge;
 mod condition;
 mod context;
-mod deadman;
+mod drive;
 mod evaluate;
 mod forecast;
 mod forward;
-mod line;
+mod gauge;
 mod locks;
-mod observe;
 mod rehearse;
-mod rollback;
 mod schedule;
-mod sitting;
-mod statements;
 mod step;
 mod summary;
 mod targets;
-mod unwind;
+mod undo;
 mod watch;
 
 pub(crate) use context::{Context, Options, Purpose};
-pub(crate) use sitting::sit;
-pub(crate) use step::step_at;
+pub(crate) use drive::drive;
 pub(crate) use summary::ways_on;
 pub(crate) use targets::reach;

@@ -3,30 +3,36 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use kflow_lang::Plan;
+use kflow_lang::shell::Hole;
+use kflow_lang::{Command, Plan, Probe, Value};
 use petgraph::graph::NodeIndex;
 
 use super::context::Context;
+use super::evaluate::PROBE_TIMEOUT;
 use super::locks::Slot;
-use super::observe::{Standing, standing, survey};
-use super::rollback::Lanes;
-use super::schedule::host_of;
-use super::step::{Pass, Walk};
-use crate::event::Status;
+use super::step::apply::go_forward;
+use super::step::observe::Observe;
+use super::step::predict::preview;
+use super::step::run::StepRun;
+use super::undo::{Lanes, undo};
+use crate::event::{Status, StepReport};
 use crate::failure::Failure;
+use crate::host::ProbeOptions;
 use crate::journal::record::Finished;
 use crate::outcome::{Proof, Rehearsed};
 
-/// Only the hosts that the rehearsal was aimed at were declared disposable. `via` and `HOST.sh` can name others.
-pub(super) fn require_disposable(plan: &Plan, host: &str) -> Result<(), Failure> {
-    if host == "local" && plan.hosts().values().any(|other| !other.local) {
-        return Err(Failure::new("a rehearsal does not touch this machine, which is not disposable")
-            .with_hint("declare a host with `local: true` and use it by name, if it really is"));
-    }
-    if plan.inputs().limit.is_some() && !plan.graph().node_indices().any(|node| host_of(plan, node) == Some(host)) {
-        return Err(Failure::new(format!("a rehearsal does not touch {host}, which `--limit` leaves out")));
-    }
-    Ok(())
+/// Lists the type, mode, owner, link target and checksum of each path and of what lies a few levels below it.
+const SURVEY: &str = include_str!("survey.sh");
+
+/// What a step would do now, by its own guards and actions, and which of its checks hold.
+#[derive(PartialEq)]
+struct Standing {
+    status: Status,
+    /// Each change that the step would make, with its diff.
+    wants: Vec<(String, Option<String>)>,
+    checks: Vec<(String, bool)>,
+    /// The paths that its commands and actions name, by host.
+    paths: BTreeSet<(String, String)>,
 }
 
 pub(super) async fn rehearse(
@@ -36,18 +42,18 @@ pub(super) async fn rehearse(
     _slot: Slot,
 ) -> Result<Box<Finished>, Failure> {
     let id = &plan.graph()[node].id;
-    let walk = |pass| Walk::new(context, plan, node, pass, Slot::default());
+    let step = || StepRun::new(context, plan, node, Slot::default());
     let before = standing(context, plan, node).await?;
     // A host that can't be reached is the step's own failure to report.
     let files_before = survey(context, id, &before.paths).await.unwrap_or_default();
-    let mut finished = walk(Pass::Forward).run().await?;
+    let mut finished = go_forward(&mut step()).await?;
     let state = context.journal.state().node(id).cloned().unwrap_or_default();
     if finished.report.status == Status::Failed || !state.changed() {
         return Ok(finished);
     }
     let (after, files_after) = (standing(context, plan, node).await?, survey(context, id, &before.paths).await?);
     let idempotent = match after.wants.first() {
-        _ if walk(Pass::Preview).body.temporary => Proof::Unproved("it is temporary".into()),
+        _ if step().body.temporary => Proof::Unproved("it is temporary".into()),
         Some((summary, _)) => Proof::Disproved(format!("a second run would {summary}")),
         None if after.status == Status::Failed => Proof::Disproved("a second run would fail".into()),
         None if after.status == Status::Unknown => Proof::Unproved("its guards could not be evaluated".into()),
@@ -55,10 +61,10 @@ pub(super) async fn rehearse(
     };
     let rollback = if let Some(barrier) = state.barrier() {
         Proof::Unproved(barrier.undo.describe())
-    } else if state.stack.is_empty() && walk(Pass::Preview).body.declares_undo {
+    } else if state.stack.is_empty() && step().body.routine.declares_undo {
         Proof::Unproved("it declares that there is nothing to undo".into())
     } else {
-        let (_, undo) = walk(Pass::Undo).undo(&Lanes::default(), false).await;
+        let (_, undo) = undo(&mut step(), &Lanes::default(), false).await;
         if let Some(failure) = undo.failure {
             let rollback = Proof::Disproved(format!("the undo failed: {failure}"));
             context.tally().rehearsal.push(Rehearsed { id: id.clone(), rollback, idempotent });
@@ -79,7 +85,7 @@ pub(super) async fn rehearse(
             }
             None => Proof::Proved,
         };
-        let again = walk(Pass::Forward).run().await?;
+        let again = go_forward(&mut step()).await?;
         if again.report.status == Status::Failed || proof == Proof::Proved {
             finished = again;
         }
@@ -114,4 +120,34 @@ fn difference(before: &Standing, after: &Standing) -> Option<String> {
     }
     let missing = before.wants.iter().find(|want| !after.wants.contains(want));
     missing.map(|(summary, _)| format!("after its undo, the step no longer finds the state that made it {summary}"))
+}
+
+async fn standing(context: &Arc<Context>, plan: &Plan, node: NodeIndex) -> Result<Standing, Failure> {
+    context.hosts.forget();
+    let (mut step, mut observe) = (StepRun::new(context, plan, node, Slot::default()), Observe::default());
+    let StepReport { status, changes, .. } = preview(&mut step, &mut observe).await?.report;
+    let wants = changes.into_iter().map(|change| (change.summary, change.diff)).collect();
+    Ok(Standing { status, wants, checks: observe.checks, paths: observe.paths })
+}
+
+/// One line for each file at or below `paths`.
+async fn survey(
+    context: &Arc<Context>,
+    id: &str,
+    paths: &BTreeSet<(String, String)>,
+) -> Result<BTreeSet<String>, Failure> {
+    let mut lines = BTreeSet::new();
+    for (host, path) in paths {
+        let literals = ["path=".to_owned(), format!("\n{SURVEY}")];
+        let command = Command::build(&literals, &[Hole::Data(path.as_str().into())], false)
+            .map_err(|error| Failure::new(error.message))?;
+        let (probe, options) = (
+            Probe::Sh { command, stdin: None, env: Vec::new() },
+            ProbeOptions { timeout: PROBE_TIMEOUT, watch: false },
+        );
+        if let Value::Result(result) = context.connect(id, host).await?.probe(&probe, options).await? {
+            lines.extend(result.stdout.lines().map(String::from));
+        }
+    }
+    Ok(lines)
 }

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::{BinaryHeap, HashMap, HashSet};
 
 use futures_util::future::BoxFuture;
-use kflow_lang::{Plan, Work};
+use kflow_lang::{Plan, Step, Work};
 use petgraph::Direction;
 use petgraph::graph::NodeIndex;
 use tokio::task::JoinSet;
@@ -100,11 +100,12 @@ impl<'a> Frontier<'a> {
     }
 }
 
+pub(super) fn step_at(plan: &Plan, node: NodeIndex) -> Option<&Step> {
+    if let Work::Step(step) = &plan.graph()[node].work { Some(step) } else { None }
+}
+
 pub(super) fn host_of(plan: &Plan, node: NodeIndex) -> Option<&str> {
-    match &plan.graph()[node].work {
-        Work::Step(step) => Some(&step.host),
-        _ => None,
-    }
+    step_at(plan, node).map(|step| step.host.as_str())
 }
 
 /// Adds `from` and all that it depends on to `found`, and returns what was new.

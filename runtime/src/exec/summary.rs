@@ -8,8 +8,8 @@ use kflow_lang::{Plan, Work};
 use super::context::{Context, Purpose};
 use crate::event::Level;
 use crate::failure::FailureKind;
-use crate::journal::record::{Extent, RunState};
-use crate::outcome::{Cost, Next, Outcome, Proof, Verdict};
+use crate::journal::record::Extent;
+use crate::outcome::{Cost, Next, Outcome, Proof, RunState, Verdict};
 
 /// More questions than this are not each given a command.
 const MOST_OFFERS: usize = 5;
@@ -35,19 +35,24 @@ pub(super) fn judge(context: &Context, went_back: bool) -> (Verdict, RunState) {
         .iter()
         .flat_map(|row| [&row.rollback, &row.idempotent])
         .any(|proof| matches!(proof, Proof::Disproved(_)));
+    let asked = state.direction.retreat().filter(|retreat| retreat.asked).map(|retreat| &retreat.extent);
+    let is_obstructed = tally.preview.iter().any(|undo| !undo.obstacles.is_empty());
     match context.purpose {
         _ if context.journal.check().is_err() => (Verdict::Paused, RunState::Paused),
         Purpose::Abandon | Purpose::Prune if failed => (Verdict::Failed, RunState::Abandoned),
         Purpose::Abandon | Purpose::Prune => (Verdict::Done, RunState::Abandoned),
+        Purpose::PreviewRollback if stopped => (Verdict::Paused, RunState::Paused),
+        Purpose::PreviewRollback if is_obstructed => (Verdict::Failed, RunState::Done),
+        Purpose::PreviewRollback => (Verdict::Done, RunState::Done),
         Purpose::DryRun | Purpose::Offline if failed || found_fault => (Verdict::Failed, RunState::Done),
         Purpose::DryRun | Purpose::Offline if !stopped => (Verdict::Done, RunState::Done),
         _ if went_back && state.is_going_back() && (stopped || undo_paused) => (Verdict::Paused, RunState::Paused),
-        _ if went_back && left => (Verdict::Incomplete, RunState::Failed),
+        _ if went_back && (left || state.is_going_back()) => (Verdict::Incomplete, RunState::Failed),
         // A run that was taken back only to a stage is meant to go on from there.
-        _ if went_back && matches!(state.asked_back, Some(Extent::Stage(_))) && state.has_changes() => {
+        _ if went_back && matches!(asked, Some(Extent::Stage(_))) && state.has_changes() => {
             (Verdict::Done, RunState::Paused)
         }
-        _ if went_back && state.asked_back.is_some() => (Verdict::Done, RunState::RolledBack),
+        _ if went_back && asked.is_some() => (Verdict::Done, RunState::RolledBack),
         _ if went_back => (Verdict::Failed, RunState::RolledBack),
         _ if failed && state.has_changes() => (Verdict::Incomplete, RunState::Failed),
         _ if failed => (Verdict::Failed, RunState::Failed),
@@ -109,6 +114,7 @@ pub(super) fn outcome(context: &Context, verdict: Verdict, run_state: &RunState,
         findings,
         watches: state.watches.values().cloned().collect(),
         rehearsal: tally.rehearsal,
+        preview: tally.preview,
         next,
         cost: Cost {
             connections: wire.connections,

@@ -1,16 +1,18 @@
 //! From a host's name to its session: connection options, identity, the claim and the first look.
 
 use std::collections::{BTreeSet, HashMap};
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use futures_util::{StreamExt, stream};
+use kflow_lang::lower::{Effect, Form};
 use kflow_lang::{Args, Frame, Kind, Locals, Plan, Value, Work};
 
+use super::bridge::{Bridge, failure_of};
 use super::context::{Context, Purpose, paused};
-use super::evaluate::{Bridge, failure_of};
+use super::schedule::{host_of, step_at};
 use crate::failure::{Failure, FailureKind};
-use crate::host::{Prefetch, Session};
+use crate::host::{Host, Prefetch};
 use crate::journal::record::Record;
 use crate::sync::locked;
 use crate::transport::{Identity, Jump, Target};
@@ -19,14 +21,7 @@ const MOST_JUMPS: usize = 8;
 /// How many of a host's coming steps have their paths read in its first request.
 const LOOK_AHEAD: usize = 256;
 /// How long a host that the current work does not need may take to answer.
-pub(super) const COURTESY: Duration = Duration::from_secs(15);
-
-#[derive(Default)]
-pub(super) struct Targets {
-    resolved: Mutex<HashMap<String, Arc<Target>>>,
-    /// The steps of each host that has not been looked at yet.
-    unread: OnceLock<Mutex<HashMap<String, Vec<String>>>>,
-}
+pub(super) const SIDE_TIMEOUT: Duration = Duration::from_secs(15);
 
 impl Context {
     pub(super) fn target(self: &Arc<Self>, host: &str) -> Result<Arc<Target>, Failure> {
@@ -35,11 +30,17 @@ impl Context {
         }
         let plan = self.plan();
         if self.purpose == Purpose::Rehearse {
-            super::rehearse::require_disposable(&plan, host)?;
+            require_disposable(&plan, host)?;
         }
         let target = Arc::new(self.resolve(&plan, host, 0)?);
         locked(&self.targets.resolved).insert(host.to_owned(), target.clone());
         Ok(target)
+    }
+
+    /// Whether the way to a host is known without any step's output.
+    pub(super) fn has_fixed_target(&self, host: &str) -> bool {
+        let plan = self.plan();
+        !plan.hosts().contains_key(host) || plan.connection(host, Bridge::detached()).is_ok()
     }
 
     fn resolve(self: &Arc<Self>, plan: &Plan, name: &str, jumps: usize) -> Result<Target, Failure> {
@@ -47,8 +48,8 @@ impl Context {
             return Err(Failure::new(format!("the jump hosts of `{name}` form a circle, or are over {MOST_JUMPS}")));
         }
         // Letting go of a host must work even when that folder is gone.
-        let folder =
-            matches!(self.purpose, Purpose::Run | Purpose::RollBack).then(|| self.options.working_folder.clone());
+        let folder = matches!(self.purpose, Purpose::Run | Purpose::RollBack | Purpose::PreviewRollback)
+            .then(|| self.options.working_folder.clone());
         if plan.hosts().get(name).is_none_or(|host| host.local) && name == "local" {
             return Ok(Target { name: name.into(), local: true, folder, ..Target::default() });
         }
@@ -84,12 +85,12 @@ impl Context {
     }
 
     /// Connects to a host, and makes sure that it is the machine that this run changed before.
-    pub(super) async fn connect(self: &Arc<Self>, id: &str, host: &str) -> Result<Arc<Session>, Failure> {
+    pub(super) async fn connect(self: &Arc<Self>, id: &str, host: &str) -> Result<Arc<dyn Host>, Failure> {
         if self.purpose == Purpose::Offline {
             return Err(Failure::of(FailureKind::Unknown, "not connected"));
         }
         let target = self.target(host)?;
-        let session = self.hosts.session(&target);
+        let session = self.hosts.host(&target);
         let now = self.waiting(id, || format!("a connection to {host}"), session.identity()).await?;
         match self.journal.state().claimed.get(host) {
             Some(before) if !is_same_machine(&target, before, &now) => Err(paused(format!(
@@ -103,7 +104,7 @@ impl Context {
     }
 
     /// Takes hold of a host. The journal hears of it first, so that whoever ends the run knows to release it.
-    pub(super) async fn claim(&self, host: &str, session: &Session) -> Result<(), Failure> {
+    pub(super) async fn claim(&self, host: &str, session: &dyn Host) -> Result<(), Failure> {
         if !self.journal.state().claimed.contains_key(host) {
             let identity = session.identity().await?;
             self.journal.record(Record::Claimed { host: host.into(), identity });
@@ -122,8 +123,10 @@ impl Context {
         let hosts: Vec<_> =
             hosts.iter().filter(|&host| !self.journal.state().claimed.contains_key(host)).cloned().collect();
         let claim = |host: String| async move {
-            let Ok(Ok(session)) = tokio::time::timeout(COURTESY, self.connect(id, &host)).await else { return Ok(()) };
-            self.claim(&host, &session).await
+            let Ok(Ok(session)) = tokio::time::timeout(SIDE_TIMEOUT, self.connect(id, &host)).await else {
+                return Ok(());
+            };
+            self.claim(&host, &*session).await
         };
         let results: Vec<_> = stream::iter(hosts.into_iter().map(claim)).buffer_unordered(32).collect().await;
         results
@@ -138,7 +141,7 @@ impl Context {
         self: &Arc<Self>,
         plan: &Plan,
         host: &str,
-        session: &Session,
+        session: &dyn Host,
     ) -> Result<(), Failure> {
         let unread = self.targets.unread.get_or_init(|| Mutex::new(steps_by_host(plan)));
         let Some(steps) = locked(unread).remove(host) else { return Ok(()) };
@@ -151,15 +154,29 @@ impl Context {
         let Some(Work::Step(step)) = plan.node(id).map(|node| &plan.graph()[node].work) else { return Vec::new() };
         let frame =
             Frame { env: step.env.clone(), host: Some(step.host.clone()), locals: Locals::new(), changed: false };
-        let on_own_host = step.body.statements.iter().take_while(|statement| !matches!(statement.kind, Kind::Via(_)));
-        let paths = on_own_host.filter_map(|statement| {
-            let Kind::Action(call) = &statement.kind else { return None };
-            let (name, expr) = call.arguments.first().filter(|_| call.verb != "run")?;
+        let on_own_host =
+            step.body.routine.lines.iter().take_while(|line| !matches!(line.form, Form::Plain(Kind::Via(_))));
+        let paths = on_own_host.filter_map(|line| {
+            let call = &line.as_act().filter(|act| matches!(act.effect, Effect::Planned))?.call;
+            let (name, expr) = call.arguments.first()?;
             let value = plan.eval(expr, &frame, Bridge::without_probes(self)).ok()?;
             Some(self.action(&call.verb).ok()?.paths(&Args::from_iter([(name.clone(), value)])))
         });
         paths.flatten().collect()
     }
+}
+
+/// Only the hosts that the rehearsal was aimed at were declared disposable. `via` and `HOST.sh` can name others.
+fn require_disposable(plan: &Plan, host: &str) -> Result<(), Failure> {
+    if host == "local" && plan.hosts().values().any(|other| !other.local) {
+        return Err(Failure::new("a rehearsal does not touch this machine, which is not disposable")
+            .with_hint("declare a host with `local: true` and use it by name, if it really is"));
+    }
+    let mut steps = plan.graph().node_indices().filter_map(|node| step_at(plan, node));
+    if plan.inputs().limit.is_some() && !steps.any(|step| step.host == host && !step.body.always) {
+        return Err(Failure::new(format!("a rehearsal does not touch {host}, which `--limit` leaves out")));
+    }
+    Ok(())
 }
 
 fn steps_by_host(plan: &Plan) -> HashMap<String, Vec<String>> {
@@ -179,8 +196,7 @@ fn addresses(options: &Args) -> Vec<String> {
 
 /// Where a plan's steps go: addresses where planning knows them, else names.
 pub(crate) fn reach(plan: &Plan) -> BTreeSet<String> {
-    let hosts: BTreeSet<_> =
-        plan.graph().node_indices().filter_map(|node| super::schedule::host_of(plan, node)).collect();
+    let hosts: BTreeSet<_> = plan.graph().node_indices().filter_map(|node| host_of(plan, node)).collect();
     let places = hosts.into_iter().flat_map(|host| {
         let options = plan.hosts().contains_key(host).then(|| plan.connection(host, Bridge::detached()).ok()).flatten();
         let known = options.as_ref().map(addresses).filter(|addresses| !addresses.is_empty());

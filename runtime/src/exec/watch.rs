@@ -1,8 +1,7 @@
 //! Samples a stage's watches, on their own tasks and channels, and holds work back until they pass.
 
-use std::collections::HashMap;
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use kflow_lang::{Plan, Section, WatchCheck};
@@ -13,6 +12,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::context::Context;
 use super::evaluate::Evaluator;
+use super::gauge::{Gauge, Running, Watches};
 use super::schedule::enclosing;
 use crate::event::Event;
 use crate::failure::{Failure, FailureKind};
@@ -25,35 +25,6 @@ const DEFAULT_EVERY: Duration = Duration::from_secs(1);
 const SAMPLE_TIMEOUT: Duration = Duration::from_secs(10);
 /// How long the watches get to pass again after a batch is undone.
 const RECOVERY: Duration = Duration::from_secs(60);
-
-#[derive(Default)]
-pub(super) struct Watches {
-    /// By the id of their stage.
-    running: Mutex<HashMap<String, Running>>,
-    /// In a rollback, failures are counted but fail nothing.
-    lenient: AtomicBool,
-}
-
-struct Running {
-    gauges: Vec<Arc<Gauge>>,
-    stop: CancellationToken,
-    tasks: JoinSet<()>,
-}
-
-/// One check on one host, as a gate sees it.
-struct Gauge {
-    name: String,
-    sample_now: Notify,
-    latest: watch::Sender<Latest>,
-}
-
-#[derive(Default)]
-struct Latest {
-    /// When the latest passing sample began.
-    passed: Option<Instant>,
-    failure: String,
-    tripped: bool,
-}
 
 impl Watches {
     /// Begins to sample a stage's watches, unless that has begun.

@@ -2,34 +2,19 @@
 
 use std::io;
 use std::sync::Arc;
-use std::time::Duration;
 
 use kflow_lang::CommandResult;
 use tokio::io::AsyncRead;
 
-use super::entry::{Entry, Status};
+use super::interface::Attempt;
 use super::probe::KILL_PATIENCE;
 use super::render::{LARGEST_INLINE, Wrapping};
 use super::session::Session;
 use super::wire::{Call, Ending, Frame, Reply, last_line, printed};
-use crate::action::op::{Content, Edit, Op, PathOp, Work};
 use crate::failure::{Failure, FailureKind};
+use crate::op::entry::{Entry, Status};
+use crate::op::{Content, Edit, Op, PathOp, Work};
 use crate::sync::locked;
-
-/// One try at one operation. The host keeps a record under its id, by which it can be settled later.
-pub struct Attempt<'a> {
-    /// Lower-case letters, digits and `-`; unique in the run.
-    pub id: &'a str,
-    pub timeout: Option<Duration>,
-    /// A marker to set before the change, which says that a restart is owed.
-    pub owes: Option<&'a str>,
-    /// The output is not shown as it comes, and leaves the host once it has been sent.
-    pub secret: bool,
-    /// The dead-man switch whose revert ends this attempt.
-    pub deadman: Option<&'a str>,
-    /// Takes recent whole lines of a long command.
-    pub output: &'a (dyn Fn(&str) + Sync),
-}
 
 type Upload = (Box<dyn AsyncRead + Send + Unpin>, u64);
 
@@ -103,7 +88,7 @@ impl Session {
         match &op.0 {
             Work::Path(change) if succeeded && change.touches_one_name() => {
                 let names = known.view.names_of(&change.before.path, &writes, &machine);
-                writes.note_path(&machine, &change.before.path);
+                writes.note_path(&machine, &change.before);
                 if let Some(entry) = reply.and_then(|reply| written_entry(change, reply)) {
                     known.view.store(names.into_iter().map(|name| (name, Ok(entry.clone()))), writes.now());
                 }

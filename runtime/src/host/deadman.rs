@@ -3,30 +3,17 @@
 use std::time::Duration;
 
 use super::apply::streams;
+use super::interface::{Armed, Deadman};
 use super::program::{CHANGING, READING};
 use super::render::Wrapping;
 use super::session::Session;
 use super::wire::Call;
-use crate::action::Op;
 use crate::failure::{Failure, FailureKind};
+use crate::op::Op;
 use crate::sync::locked;
 
 /// One undo that hangs must not keep the host out of reach for ever.
 const UNDO_TIMEOUT: Duration = Duration::from_secs(15 * 60);
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Armed {
-    /// The timer is a systemd unit, which reverts at the next boot too.
-    pub survives_reboot: bool,
-}
-
-/// Who won: kflow, or the host's timer.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Deadman {
-    Disarmed,
-    Reverted,
-    RevertFailed(String),
-}
 
 impl Session {
     /// Has the host run `undo`, in this order, unless it is disarmed within `after`. Arming again replaces both.

@@ -2,11 +2,11 @@
 
 use kflow_lang::Value;
 
-use super::probe::ProbeOptions;
-use super::program::without_comments;
+use super::interface::ProbeOptions;
 use super::session::Session;
-use crate::action::Script;
 use crate::failure::Failure;
+use crate::op::Script;
+use crate::op::without_comments;
 use crate::sync::locked;
 
 impl Session {

@@ -1,19 +1,16 @@
-//! Looks at paths on a host, through the cache and a dry run's overlay.
+//! Looks at paths on a host, through the cache.
 
 use std::collections::HashMap;
-use std::sync::Arc;
 
-use super::entry::{Access, Entry, Kind, Status, link_destination};
-use super::overlay::Verdict;
-use super::session::{Greeting, PATIENCE, Session};
-use super::view::Prefetch;
+use super::interface::{Login, Prefetch, Search};
+use super::session::{PATIENCE, Session};
 use super::wire::{Call, Reply};
-use crate::failure::{Failure, FailureKind};
+use crate::failure::Failure;
+use crate::op::entry::{Access, Entry, Status, folders_above};
 use crate::sync::locked;
 
 /// The most that `read()`, `line` and `edit` take from one file.
 const LARGEST_READ: u64 = 32 << 20;
-const MOST_LINKS: usize = 16;
 
 impl Session {
     /// Reads the paths in one request, and remembers them, so that a later miss reads again those not yet used.
@@ -21,7 +18,7 @@ impl Session {
         let greeting = self.greeting().await?;
         for Prefetch { path, content } in paths {
             // The action that has a bad path reports it.
-            if let Ok(path) = absolute(&greeting, &path) {
+            if let Ok(path) = greeting.absolute(&path) {
                 locked(&self.known).view.expect(path, content);
             }
         }
@@ -29,52 +26,12 @@ impl Session {
         if batch.is_empty() { Ok(()) } else { self.read_paths(batch, false).await.map(drop) }
     }
 
-    fn next_batch(&self, greeting: &Greeting) -> Vec<Prefetch> {
+    fn next_batch(&self, greeting: &Login) -> Vec<Prefetch> {
         locked(&self.known).view.next_batch(&locked(&self.shared.writes), &greeting.machine)
     }
 
-    pub(crate) async fn absolute(&self, path: &str) -> Result<String, Failure> {
-        absolute(&*self.greeting().await?, path)
-    }
-
-    /// What is at the path itself, even if that is a link.
-    pub(crate) async fn look(&self, path: &str) -> Result<Entry, Failure> {
-        self.find(path, Search { follow: false, content: false, cached: true, urgent: false }).await
-    }
-
-    /// What is at the end of the path's links.
-    pub(crate) async fn follow(&self, path: &str, content: bool) -> Result<Entry, Failure> {
-        self.find(path, Search { follow: true, content, cached: true, urgent: false }).await
-    }
-
-    pub(super) async fn find(&self, path: &str, search: Search) -> Result<Entry, Failure> {
-        let greeting = self.greeting().await?;
-        let mut next = absolute(&greeting, path)?;
-        for _ in 0..=MOST_LINKS {
-            let mut verdict = locked(&self.known).overlay.judge(&next);
-            if let Verdict::AskHost = verdict {
-                let seen = self.sighting(&greeting, &next, search).await?;
-                verdict = match locked(&self.known).overlay.judge(&seen.path) {
-                    Verdict::AskHost => Verdict::Found(Box::new(seen)),
-                    pending => pending,
-                };
-            }
-            next = match verdict {
-                Verdict::Found(entry) => match &entry.status {
-                    Some(link) if search.follow && link.kind() == Kind::Link => {
-                        link_destination(&entry.path, &link.target)
-                    }
-                    _ => return Ok(*entry),
-                },
-                Verdict::Elsewhere(other) => other,
-                Verdict::Blocked(file) => return Ok(blocked(&next, &file)),
-                Verdict::AskHost => unreachable!("the host has answered"),
-            };
-        }
-        Err(Failure::new(format!("the links at {path} form a circle, or are more than {MOST_LINKS}")))
-    }
-
-    async fn sighting(&self, greeting: &Greeting, path: &str, search: Search) -> Result<Entry, Failure> {
+    pub(super) async fn sighting(&self, path: &str, search: Search) -> Result<Entry, Failure> {
+        let greeting = &self.greeting().await?;
         let mut batch = Vec::new();
         if search.cached {
             if let Some(found) = locked(&self.known).view.get(path, &locked(&self.shared.writes), &greeting.machine) {
@@ -102,19 +59,6 @@ impl Session {
         Ok(found)
     }
 
-    /// Gives a file's content, and completes the entry so that a write can tell whether the file has changed since.
-    pub(crate) async fn content(&self, entry: &mut Entry) -> Result<Arc<[u8]>, Failure> {
-        if let Some(content) = entry.status.as_ref().and_then(|status| status.content.clone()) {
-            return Ok(content);
-        }
-        require_arrived(entry)?;
-        let content: Arc<[u8]> = self.read_file(&entry.path, false).await?.into();
-        if let Some(status) = &mut entry.status {
-            status.set_content(content.clone());
-        }
-        Ok(content)
-    }
-
     pub(super) async fn read_file(&self, path: &str, urgent: bool) -> Result<Vec<u8>, Failure> {
         let call = Call::reading("k_read").arg(path).arg((LARGEST_READ + 1).to_string());
         let mut reply = self.ask(&call.query(), urgent, PATIENCE).await?.checked(&format!("read {path}"))?;
@@ -125,61 +69,11 @@ impl Session {
         Ok(content)
     }
 
-    /// Gives a file's SHA-256, and completes the entry with it.
-    pub(crate) async fn digest(&self, entry: &mut Entry) -> Result<String, Failure> {
-        if let Some(sum) = entry.status.as_ref().and_then(|status| status.sha256.clone()) {
-            return Ok(sum);
-        }
-        require_arrived(entry)?;
-        let sum = self.hash_file(&entry.path, false).await?;
-        if let Some(status) = &mut entry.status {
-            status.sha256 = Some(sum.clone());
-        }
-        Ok(sum)
-    }
-
     pub(super) async fn hash_file(&self, path: &str, urgent: bool) -> Result<String, Failure> {
         let call = Call::reading("k_digest").arg(path).query();
         let reply = self.ask(&call, urgent, PATIENCE).await?.checked(&format!("read {path}"))?;
         Ok(reply.text("sum").unwrap_or_default())
     }
-}
-
-#[derive(Clone, Copy)]
-pub(super) struct Search {
-    pub follow: bool,
-    pub content: bool,
-    pub cached: bool,
-    pub urgent: bool,
-}
-
-fn require_arrived(entry: &Entry) -> Result<(), Failure> {
-    if entry.status.as_ref().is_some_and(|status| status.is_awaited) {
-        return Err(Failure::of(FailureKind::Unknown, format!("the content of {} has not arrived yet", entry.path)));
-    }
-    Ok(())
-}
-
-/// Starts a path at the root, the home folder or the login's working folder, and tidies it.
-fn absolute(greeting: &Greeting, path: &str) -> Result<String, Failure> {
-    if path.is_empty() {
-        return Err(Failure::new("the path is empty"));
-    }
-    if path.contains(['\n', '\0']) {
-        return Err(Failure::new(format!("the path {path:?} holds a newline or NUL")));
-    }
-    let (base, rest) = match path.split_once('/').unwrap_or((path, "")) {
-        ("", rest) => ("", rest),
-        ("~", rest) => (greeting.home.as_str(), rest),
-        _ => (greeting.working_folder.as_str(), path),
-    };
-    let parts: Vec<_> = base.split('/').chain(rest.split('/')).filter(|part| !matches!(*part, "" | ".")).collect();
-    Ok(format!("/{}", parts.join("/")))
-}
-
-/// Nothing can be at a path below a file, and a change that would put something there says so when it is planned.
-fn blocked(path: &str, obstacle: &str) -> Entry {
-    Entry { path: path.into(), status: None, nearest_folder: obstacle.into(), access: Access::Blocked }
 }
 
 fn sightings(mut reply: Reply) -> HashMap<String, Result<Entry, Failure>> {
@@ -197,11 +91,13 @@ fn sightings(mut reply: Reply) -> HashMap<String, Result<Entry, Failure>> {
     let describe = |tag: &str, text: &str| {
         let fields: Vec<_> = text.split('\n').collect();
         let access = limited.get(fields[0].as_bytes()).copied().unwrap_or(Access::Open);
-        let entry = |path: &str, status, nearest: &str| Entry {
-            path: path.into(),
-            status,
-            nearest_folder: nearest.into(),
-            access,
+        let entry = |path: &str, status, nearest: &str| {
+            let place = |folder: &str| Some(format!("{}{}", statuses.get(folder)?.inode, &path[folder.len()..]));
+            Entry {
+                access,
+                places: folders_above(path).filter_map(place).collect(),
+                ..Entry::new(path, status, nearest)
+            }
         };
         let found = match (tag, &fields[..]) {
             ("present", [_, real, target]) => {
@@ -209,7 +105,7 @@ fn sightings(mut reply: Reply) -> HashMap<String, Result<Entry, Failure>> {
                 Ok(entry(real, status, real.rsplit_once('/')?.0))
             }
             ("absent", [_, real, nearest]) => Ok(entry(real, None, nearest)),
-            ("blocked", [asked, obstacle]) => Ok(blocked(asked, obstacle)),
+            ("blocked", [asked, obstacle]) => Ok(Entry::blocked(asked, obstacle)),
             ("denied", [asked, folder]) => {
                 Err(Failure::new(format!("can't look at {asked}: no permission to enter {folder}"))
                     .with_hint("give the host `sudo: true`"))

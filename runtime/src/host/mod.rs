@@ -1,15 +1,17 @@
-//! Everything between an operation and a transport: connections, the shell on each host, and its state folder.
+//! Hosts: the interface, a dry run's view through it, and the real thing, which is a shell and a state folder.
 
 mod apply;
 mod deadman;
-mod entry;
 mod facts;
+mod interface;
 mod link;
 mod look;
-mod overlay;
+mod paths;
 mod pool;
+mod preview;
 mod probe;
 mod program;
+mod real;
 mod reboot;
 mod records;
 mod render;
@@ -20,13 +22,7 @@ mod tests;
 mod view;
 mod wire;
 
-pub use apply::Attempt;
-pub use deadman::Deadman;
-pub(crate) use entry::{Access, Account, Entry, Kind, Status, sha256};
-pub use pool::Hosts;
-pub use probe::ProbeOptions;
-pub(crate) use program::without_comments;
-pub use records::Settled;
-pub use session::Session;
-pub(crate) use shell::random_name;
-pub use view::Prefetch;
+pub use interface::Prefetch;
+pub(crate) use interface::*;
+pub(crate) use pool::Pool;
+pub(crate) use preview::{Previews, Rewind, Rewound};

@@ -5,33 +5,26 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
+use async_trait::async_trait;
 use futures_util::future::join_all;
 use rustix::process::{Resource, getrlimit};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
+use super::interface::{Caller, Host, Hosts, WireCounts};
 use super::session::Session;
 use super::view::Writes;
 use crate::sync::locked;
 use crate::transport::{MOST_DESCRIPTORS, Target, Transport};
 
-/// What a run has cost on the wire.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct WireCounts {
-    pub connections: u64,
-    pub round_trips: u64,
-}
-
 /// The hosts of one sitting of a run. Nothing is written on a host until it is claimed.
-pub struct Hosts {
+pub struct Pool {
     shared: Arc<Shared>,
     sessions: Mutex<HashMap<String, Arc<Session>>>,
 }
 
 pub(super) struct Shared {
     pub transport: Arc<dyn Transport>,
-    pub recipe: String,
-    pub run: String,
-    pub epoch: u64,
+    pub caller: Caller,
     pub connections: AtomicU64,
     pub round_trips: AtomicU64,
     pub writes: Mutex<Writes>,
@@ -42,17 +35,14 @@ pub(super) struct Shared {
     connected: Mutex<Vec<Weak<Session>>>,
 }
 
-impl Hosts {
-    /// `epoch` rises with each resume or rollback of the run, and fences the sittings before it.
-    pub fn new(transport: Arc<dyn Transport>, recipe: &str, run: &str, epoch: u64) -> Hosts {
+impl Pool {
+    pub fn new(transport: Arc<dyn Transport>, caller: Caller) -> Pool {
         // The rest of the program needs some too.
         let descriptors = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
         let room = descriptors.saturating_sub(128).clamp(32, 4096);
         let shared = Shared {
             transport,
-            recipe: recipe.into(),
-            run: run.into(),
-            epoch,
+            caller,
             connections: AtomicU64::default(),
             round_trips: AtomicU64::default(),
             writes: Mutex::default(),
@@ -60,7 +50,7 @@ impl Hosts {
             room: Arc::new(Semaphore::new(room as usize)),
             connected: Mutex::default(),
         };
-        Hosts { shared: Arc::new(shared), sessions: Mutex::default() }
+        Pool { shared: Arc::new(shared), sessions: Mutex::default() }
     }
 
     /// The host's session. It connects on first use, and again when its link has dropped.
@@ -70,28 +60,35 @@ impl Hosts {
         sessions.entry(target.name.clone()).or_insert_with(new).clone()
     }
 
-    /// A session with a newly authenticated connection of its own.
-    pub fn fresh(&self, target: &Target) -> Arc<Session> {
+    fn new_session(&self, target: &Target) -> Arc<Session> {
         Session::new(self.shared.clone(), target.clone(), self.session(target).known.clone())
     }
+}
 
-    /// Like `fresh`, and the new session takes the place of the host's old one, whose link may be dead.
-    pub fn renew(&self, target: &Target) -> Arc<Session> {
-        let session = self.fresh(target);
-        locked(&self.sessions).insert(target.name.clone(), session.clone());
-        session
+#[async_trait]
+impl Hosts for Pool {
+    fn host(&self, target: &Target) -> Arc<dyn Host> {
+        self.session(target)
     }
 
-    pub fn is_connected(&self, host: &str) -> bool {
+    fn fresh(&self, target: &Target) -> Arc<dyn Host> {
+        self.new_session(target)
+    }
+
+    fn renew(&self, target: &Target) {
+        let session = self.new_session(target);
+        locked(&self.sessions).insert(target.name.clone(), session);
+    }
+
+    fn is_connected(&self, host: &str) -> bool {
         locked(&self.sessions).get(host).is_some_and(|session| session.is_connected())
     }
 
-    /// Drops what every session has cached.
-    pub fn forget(&self) {
+    fn forget(&self) {
         locked(&self.shared.writes).forget_all();
     }
 
-    pub fn counts(&self) -> WireCounts {
+    fn counts(&self) -> WireCounts {
         WireCounts {
             connections: self.shared.connections.load(Ordering::Relaxed),
             round_trips: self.shared.round_trips.load(Ordering::Relaxed),
@@ -99,7 +96,7 @@ impl Hosts {
     }
 
     /// Erases the output that was read from the hosts, and ends the connections.
-    pub async fn close(&self) {
+    async fn close(&self) {
         let connected = std::mem::take(&mut *locked(&self.shared.connected));
         let closing = connected.iter().filter_map(Weak::upgrade).map(|session| async move {
             // A host that does not answer keeps the output until the run is pruned.

@@ -2,6 +2,8 @@
 
 use std::sync::LazyLock;
 
+use crate::op::without_comments;
+
 /// The version of the state folder's layout.
 pub(super) const STATE_FORMAT: &str = "1";
 
@@ -14,14 +16,11 @@ pub(super) static READING: LazyLock<String> = LazyLock::new(|| {
 pub(super) static CHANGING: LazyLock<String> = LazyLock::new(|| {
     without_comments(&[
         include_str!("sh/state.sh"),
+        include_str!("sh/turn.sh"),
+        include_str!("sh/parents.sh"),
         include_str!("sh/change.sh"),
+        include_str!("sh/remove.sh"),
         include_str!("sh/restore.sh"),
         include_str!("sh/deadman.sh"),
     ])
 });
-
-/// Joins shell files without their comments and indentation: bash reads a pipe one byte at a time.
-pub(crate) fn without_comments(files: &[&str]) -> String {
-    let lines = files.iter().flat_map(|file| file.lines()).map(str::trim_start);
-    lines.filter(|line| !line.is_empty() && !line.starts_with('#')).flat_map(|line| [line, "\n"]).collect()
-}

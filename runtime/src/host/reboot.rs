@@ -4,11 +4,11 @@ use std::time::{Duration, Instant};
 
 use kflow_lang::CommandResult;
 
-use super::apply::Attempt;
-use super::probe::ProbeOptions;
+use super::interface::Attempt;
+use super::interface::ProbeOptions;
 use super::session::Session;
-use crate::action::{Op, Script};
 use crate::failure::{Failure, FailureKind};
+use crate::op::{Op, Script};
 use crate::sync::locked;
 
 /// The shutdown may end this command before it exits, which is no failure.

@@ -4,27 +4,13 @@ use std::time::{Duration, Instant};
 
 use kflow_lang::CommandResult;
 
+use super::interface::{Note, Settled, Stand, StandIn, superseded};
 use super::program::STATE_FORMAT;
 use super::session::{Session, key};
 use super::wire::{Call, Reply};
-use crate::action::op::{Op, Work};
 use crate::failure::{Failure, FailureKind};
+use crate::op::{Op, Work};
 use crate::sync::locked;
-
-/// What the host knows of an attempt.
-#[derive(Clone, Debug, PartialEq)]
-pub enum Settled {
-    /// It changed nothing, and now never will.
-    NeverRan,
-    Exited(CommandResult),
-    Running,
-    /// It began, and its processes are gone without a record of its end.
-    Died,
-    /// The run's records are gone: the host was rebuilt, or its state folder removed.
-    StateMissing,
-    /// The path is neither as before the change nor as after it.
-    Conflict(String),
-}
 
 impl Session {
     /// Takes the host for this run of the recipe, and fences the run's earlier sittings. Only the first call costs.
@@ -35,15 +21,24 @@ impl Session {
         }
         let controller = rustix::system::uname().nodename().to_string_lossy().into_owned();
         let call = Call::changing("k_claim_host").args([STATE_FORMAT, &controller]);
+        let claims = &self.shared.caller.claims;
+        let call = call.args(claims.iter().map(|claim| claim_key(claim)));
         let reply = self.query(call, &format!("keep records on {}", self.target.name)).await?;
         if let Some(held) = reply.text("held") {
             let (holder, record) = held.split_once('\n').unwrap_or((&held, ""));
             let (run, controller) = holder.split_once(' ').unwrap_or((holder, "another machine"));
-            let message = format!("{} is held by run {run} of this recipe, started on {controller}", self.target.name);
+            let what = match claims.iter().find(|claim| record.ends_with(&claim_key(claim))) {
+                Some(claim) => format!("under the claim \"{claim}\""),
+                None => "of this recipe".into(),
+            };
+            let message = format!("{} is held by run {run} {what}, started on {controller}", self.target.name);
             return Err(Failure::of(FailureKind::Held, message).with_hint(format!(
                 "wait for it, or run `kflow resume {run}`, `kflow rollback {run}` or `kflow abandon {run}` there; \
                  if its journal is lost, remove {record} on the host"
             )));
+        }
+        if let Some(newer) = reply.text("newer") {
+            return Err(Failure::of(FailureKind::Held, superseded(&newer, &self.target.name, &self.shared.caller.run)));
         }
         locked(&self.known).claimed = true;
         Ok(())
@@ -111,7 +106,7 @@ impl Session {
         let is_earlier = !locked(&self.shared.attempts).contains(attempt);
         let (session, undo, is_earlier) = match undo.map(|op| &op.0) {
             // This machine's records begin with the write itself, so their absence proves nothing was written.
-            Some(Work::Here(op)) => self.here().enter().await.map(|()| (self.here(), Some(&**op), false))?,
+            Some(Work::Here(op)) => self.here().enter().await.map(|()| (&**self.here(), Some(&**op), false))?,
             _ => (self, undo, is_earlier),
         };
         let mut call = Call::changing("k_settle").args([attempt, if is_earlier { "earlier" } else { "" }]);
@@ -122,6 +117,20 @@ impl Session {
         locked(&self.shared.writes).forget_all();
         locked(&session.known).read_output.push(attempt.into());
         Ok(settled(reply))
+    }
+
+    pub(super) async fn note(&self, change: &str, epoch: u64, stand_in: &StandIn<'_>) -> Result<Note, Failure> {
+        let StandIn { path, location, attributes } = *stand_in;
+        let call = Call::changing("k_foresee").args([change, path, location.unwrap_or_default(), attributes]);
+        let reply = self.query(call.arg(epoch.to_string()), &format!("look at {path}")).await?;
+        let text = |tag| reply.text(tag).unwrap_or_default();
+        let leftovers = reply.frames.iter().filter(|frame| frame.tag == "holds").map(|frame| frame.text()).collect();
+        let stand = match text("stand").as_str() {
+            "before" => Stand::Before,
+            "after" => Stand::After,
+            _ => Stand::Obstructed(text("why")),
+        };
+        Ok(Note { stand, how: text("how"), before: text("before"), backup: text("backup"), leftovers })
     }
 
     /// Repeats a request while the host is away or answers with the tag `busy`.
@@ -139,6 +148,10 @@ impl Session {
             pause = (pause * 2).min(Duration::from_secs(1));
         }
     }
+}
+
+fn claim_key(claim: &str) -> String {
+    key(&["claim", claim])
 }
 
 fn settled(mut reply: Reply) -> Settled {

@@ -6,8 +6,8 @@ use kflow_lang::shell::quote;
 
 use super::session::{Session, key};
 use super::wire::{Call, printf_format};
-use crate::action::op::{Content, Edit, Op, PathOp, Script, Work};
 use crate::failure::Failure;
+use crate::op::{Content, Edit, Op, PathOp, Script, Work};
 
 /// Larger content is streamed rather than put in the request.
 pub(super) const LARGEST_INLINE: usize = 128 << 10;
@@ -36,8 +36,8 @@ impl Session {
         let run = format!("{state}/runs/{}", self.run_name());
         let script = match &op.0 {
             Work::Path(change) => return path_call(call, change, unchecked),
-            Work::Restore { path, change, epoch } => {
-                return Ok(call.args(["k_restore", change, path, &epoch.to_string()]));
+            Work::Restore { path, change, epoch, .. } => {
+                return Ok(call.args(["k_on_path", &turn_of(path), "k_restore", change, path, &epoch.to_string()]));
             }
             Work::Script(script) => script.clone(),
             Work::Packages(packages) => packages.script(state, &run),
@@ -57,6 +57,11 @@ impl Session {
     }
 }
 
+/// The queue that a change of this path waits in. Paths share 65,536 of them, so that their files stay few.
+fn turn_of(path: &str) -> String {
+    key(&[path])[..4].into()
+}
+
 fn path_call(call: Call, op: &PathOp, unchecked: bool) -> Result<Call, Failure> {
     let (function, expected) = match op.edit {
         Edit::Write { .. } => ("k_file", op.before.expected()),
@@ -65,6 +70,7 @@ fn path_call(call: Call, op: &PathOp, unchecked: bool) -> Result<Call, Failure> 
         Edit::Permit => ("k_permit", op.before.expected_attributes()),
         Edit::Remove => ("k_remove", op.before.expected_attributes()),
     };
+    let call = call.args(["k_on_path", &turn_of(&op.before.path)]);
     let call = call.args([function, &op.change, &op.before.path, if unchecked { "" } else { &expected }]);
     let mode = op.mode.map(|mode| format!("{mode:04o}")).unwrap_or_default();
     Ok(match &op.edit {

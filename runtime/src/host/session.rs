@@ -7,14 +7,14 @@ use std::time::Duration;
 use kflow_lang::Value;
 use tokio::sync::Semaphore;
 
-use super::entry::{Account, sha256};
+use super::interface::Login;
 use super::link::Links;
-use super::overlay::Overlay;
 use super::pool::Shared;
 use super::program::STATE_FORMAT;
 use super::view::View;
 use super::wire::{Call, Reply, last_line};
 use crate::failure::{Failure, FailureKind};
+use crate::op::entry::{Account, sha256};
 use crate::sync::locked;
 use crate::transport::{Identity, Target};
 
@@ -40,7 +40,7 @@ pub struct Session {
 /// What is known of a host, whichever connection learnt it.
 #[derive(Default)]
 pub(super) struct Known {
-    pub greeting: Option<Arc<Greeting>>,
+    pub greeting: Option<Arc<Login>>,
     pub owed: HashSet<String>,
     pub claimed: bool,
     /// Attempts whose output is still on the host although it has been read.
@@ -48,16 +48,6 @@ pub(super) struct Known {
     /// With the time of asking, on the clock of `Writes`.
     pub facts: Option<(u64, Value)>,
     pub view: View,
-    pub overlay: Overlay,
-}
-
-pub(super) struct Greeting {
-    pub machine: String,
-    pub state_folder: String,
-    pub home: String,
-    pub working_folder: String,
-    pub user: Account,
-    pub group: Account,
 }
 
 impl Session {
@@ -84,53 +74,35 @@ impl Session {
         Ok(locked(&self.identity).clone().expect("starting a shell sets the identity"))
     }
 
-    /// A name that is the same for two aliases of one machine.
-    pub async fn machine(&self) -> Result<String, Failure> {
-        Ok(self.greeting().await?.machine.clone())
-    }
-
-    pub(super) async fn greeting(&self) -> Result<Arc<Greeting>, Failure> {
+    pub(super) async fn greeting(&self) -> Result<Arc<Login>, Failure> {
         if locked(&self.known).greeting.is_none() {
             self.identity().await?;
         }
         Ok(locked(&self.known).greeting.clone().expect("starting a shell sets the greeting"))
     }
 
-    /// The user and group that own a new file.
-    pub(crate) async fn accounts(&self) -> Result<(Account, Account), Failure> {
-        self.greeting().await.map(|greeting| (greeting.user.clone(), greeting.group.clone()))
-    }
-
-    pub(crate) fn epoch(&self) -> u64 {
-        self.shared.epoch
-    }
-
-    pub(crate) fn is_local(&self) -> bool {
-        self.target.local
-    }
-
     /// This machine, where `fetch` writes.
-    pub(crate) fn here(&self) -> &Session {
+    pub(super) fn here(&self) -> &Arc<Session> {
         let target = || Target { name: "local".into(), local: true, ..Target::default() };
         self.here.get_or_init(|| Session::new(self.shared.clone(), target(), Arc::default()))
     }
 
     /// The run's id as a file name.
     pub(super) fn run_name(&self) -> String {
-        let run = &self.shared.run;
+        let run = &self.shared.caller.run;
         let is_plain = run.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte));
         if is_plain && (1..=100).contains(&run.len()) { run.clone() } else { key(&[run]) }
     }
 
     /// Markers belong to a recipe and to one name of the host.
     pub(super) fn alias_key(&self) -> String {
-        key(&[&self.shared.recipe, &self.target.name])
+        key(&[&self.shared.caller.recipe, &self.target.name])
     }
 
     /// The call that greets a new shell, whose first argument is the state folder from the host's environment.
     pub(super) fn hello(&self, mark: &str) -> String {
-        let (alias, run, recipe) = (self.alias_key(), self.run_name(), key(&[&self.shared.recipe]));
-        format!("k_hello {mark} {alias} \"$1\" {run} {} {recipe}", self.shared.epoch)
+        let (alias, run, recipe) = (self.alias_key(), self.run_name(), key(&[&self.shared.caller.recipe]));
+        format!("k_hello {mark} {alias} \"$1\" {run} {} {recipe}", self.shared.caller.epoch)
     }
 
     pub(super) fn note_greeting(&self, reply: Reply) -> Result<(), String> {
@@ -147,7 +119,7 @@ impl Session {
         let mut known = locked(&self.known);
         if known.greeting.is_none() {
             known.owed = reply.frames.iter().filter(|frame| frame.tag == "owed").map(|frame| frame.text()).collect();
-            known.greeting = Some(Arc::new(Greeting {
+            known.greeting = Some(Arc::new(Login {
                 // Cloned machines can share the first id, and containers the second.
                 machine: format!("{machine}/{boot}"),
                 state_folder: state_folder.into(),

@@ -9,6 +9,7 @@ use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 
 use super::program::{CHANGING, READING};
 use super::wire::{Call, Frame, Reply, last_line};
+use crate::op::random_name;
 use crate::transport::{Connection, LinkError, Target};
 
 /// A login that prints, a sudo that asks a directory server and a busy host all fit in this.
@@ -42,12 +43,6 @@ struct Incoming {
     noise: Vec<u8>,
     /// A newline, the mark and a space.
     separator: Vec<u8>,
-}
-
-pub(crate) fn random_name() -> String {
-    let mut bytes = [0; 12];
-    getrandom::fill(&mut bytes).expect("the system has a source of random numbers");
-    hex::encode(bytes)
 }
 
 /// The command for the login shell. Its single-quoted words hold no quote, backslash, `!` or newline, so that csh and

@@ -9,7 +9,8 @@ use std::time::Duration;
 use kflow_lang::{Args, CommandResult, Value};
 use tempfile::TempDir;
 
-use super::{Attempt, Deadman, Hosts, Prefetch, Session, Settled};
+use super::session::Session;
+use super::{Attempt, Caller, Deadman, Hosts, Pool, Prefetch, Settled};
 use crate::action::{Change, Inspector, Op, Script, built_in};
 use crate::failure::{Failure, FailureKind};
 use crate::transport::{Local, Target};
@@ -50,9 +51,10 @@ impl Machine {
         fs::read_to_string(self.file(name)).unwrap_or_default()
     }
 
-    fn sitting(&self, run: &str, epoch: u64) -> (Hosts, Arc<Session>) {
+    fn sitting(&self, run: &str, epoch: u64) -> (Pool, Arc<Session>) {
         let local = Local::default().env("PATH", &self.path).env("KFLOW_HOST_STATE_DIR", self.file("state"));
-        let hosts = Hosts::new(Arc::new(local.current_dir(self.root.path())), "recipe", run, epoch);
+        let caller = Caller { recipe: "recipe".into(), claims: Vec::new(), run: run.into(), epoch };
+        let hosts = Pool::new(Arc::new(local.current_dir(self.root.path())), caller);
         let session = hosts.session(&alias("a"));
         (hosts, session)
     }

@@ -1,24 +1,18 @@
 //! The cache of what was seen at a host's paths, and the record of writes that tells when it is out of date.
 
 use std::collections::HashMap;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::time::{Duration, Instant};
 
 use indexmap::IndexMap;
 
-use super::entry::{Entry, folders_above};
+use super::interface::Prefetch;
 use crate::failure::Failure;
+use crate::op::entry::{Access, Entry, folders_above};
 
 /// Others change hosts too, so nothing older than this is believed.
 const FRESH_FOR: Duration = Duration::from_secs(5);
 const MOST_PATHS_AT_ONCE: usize = 256;
-
-/// A path that an action will look at.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Prefetch {
-    pub path: String,
-    /// The action needs the file's content too.
-    pub content: bool,
-}
 
 /// When this run last changed what. It is shared, because several host names may be one machine.
 #[derive(Default)]
@@ -32,9 +26,13 @@ pub(super) struct Writes {
 struct MachineWrites {
     /// The last change that may have moved any path.
     reshaped: u64,
-    paths: HashMap<String, u64>,
-    /// Folders that a write below them may have made.
-    parents: HashMap<String, u64>,
+    latest: u64,
+    /// By the hash of each spelling of what was written, or made on the way. A collision only costs a second look.
+    names: HashMap<u64, u64>,
+}
+
+fn hash(name: &str) -> u64 {
+    BuildHasherDefault::<DefaultHasher>::default().hash_one(name)
 }
 
 impl Writes {
@@ -55,18 +53,29 @@ impl Writes {
         self.machines.entry(machine.into()).or_default().reshaped = self.now();
     }
 
-    pub fn note_path(&mut self, machine: &str, path: &str) {
+    pub fn note_path(&mut self, machine: &str, entry: &Entry) {
         let now = self.now();
         let writes = self.machines.entry(machine.into()).or_default();
-        writes.paths.insert(path.into(), now);
-        writes.parents.extend(folders_above(path).map(|folder| (folder.into(), now)));
+        let missing = entry.path[entry.nearest_folder.len()..].matches('/').count().saturating_sub(1);
+        let spellings = entry.places.iter().chain([&entry.path]);
+        let names = spellings.flat_map(|name| folders_above(name).take(missing).chain([name.as_str()]));
+        let inode = entry.status.as_ref().map(|status| status.inode.as_str());
+        writes.names.extend(names.chain(inode).map(|name| (hash(name), now)));
+        writes.latest = now;
     }
 
     fn outdates(&self, machine: &str, time: u64, entry: Option<&Entry>) -> bool {
         let Some(writes) = self.machines.get(machine) else { return self.is_forgotten(time) };
-        let written = entry.and_then(|entry| writes.paths.get(&entry.path));
-        let made = entry.filter(|entry| entry.status.is_none()).and_then(|entry| writes.parents.get(&entry.path));
-        [Some(&self.forgotten), Some(&writes.reshaped), written, made].into_iter().flatten().any(|&write| write > time)
+        let written = match entry.filter(|entry| entry.access != Access::Blocked) {
+            Some(entry) => {
+                let inode = entry.status.as_ref().map(|status| &status.inode);
+                let names = [&entry.path].into_iter().chain(entry.places.first()).chain(inode);
+                names.filter_map(|name| writes.names.get(&hash(name)).copied()).max().unwrap_or(0)
+            }
+            // What was in the way may be a link to any folder that has been made since.
+            None => writes.latest,
+        };
+        self.forgotten.max(writes.reshaped).max(written) > time
     }
 }
 

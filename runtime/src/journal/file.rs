@@ -9,9 +9,10 @@ use std::sync::Mutex;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::record::{FORMAT, Header, Record, RunState};
+use super::record::{FORMAT, Header, Record};
 use super::state::State;
 use crate::error::Error;
+use crate::outcome::RunState;
 use crate::secret::Deposit;
 use crate::sync::locked;
 
@@ -79,11 +80,13 @@ impl Lines {
         // The version is read first, because a newer format may check its lines in another way.
         let format =
             serde_json::from_slice::<serde_json::Value>(&line).ok().and_then(|json| json["r"]["format"].as_u64());
-        if let Some(format) = format.filter(|&format| format > FORMAT.into()) {
-            let why = format!("it has format {format}, and this kflow reads up to {FORMAT}; use a newer kflow");
-            return Err(Error::unreadable(&self.path, why));
-        }
+        self.refuse_newer(format.unwrap_or_default())?;
         Ok(Some(self.decode(&line)?.r))
+    }
+
+    fn refuse_newer(&self, format: u64) -> Result<(), Error> {
+        let why = || format!("it has format {format}, and this kflow reads up to {FORMAT}; use a newer kflow");
+        if format > FORMAT.into() { Err(Error::unreadable(&self.path, why())) } else { Ok(()) }
     }
 
     fn damage(&self, why: impl std::fmt::Display) -> Error {
@@ -111,6 +114,7 @@ pub(super) fn read(folder: &Path, keeps_changes: bool) -> Result<Contents, Error
             return Err(lines.damage(format!("it holds record {n} in the place of {}", state.records + 1)));
         }
         state.apply(r).map_err(|why| lines.damage(why))?;
+        lines.refuse_newer(state.format.into())?;
     }
     let (mut deposits, mut vault_length) = (Vec::new(), 0);
     if folder.join(VAULT).exists() {
@@ -123,8 +127,16 @@ pub(super) fn read(folder: &Path, keeps_changes: bool) -> Result<Contents, Error
     Ok(Contents { header, state, deposits, journal_length: lines.length, vault_length })
 }
 
-/// The header and the standing of a run, from the two ends of its journal. `None` if it never began.
-pub(super) fn glance(folder: &Path) -> Result<Option<(Header, RunState)>, Error> {
+/// What the two ends of a journal say.
+pub(super) struct Glance {
+    pub header: Header,
+    pub state: RunState,
+    /// How many steps have changes in place, if the last record says.
+    pub changed: Option<usize>,
+}
+
+/// `None` if the run never began.
+pub(super) fn glance(folder: &Path) -> Result<Option<Glance>, Error> {
     if !folder.join(JOURNAL).exists() {
         return Ok(None);
     }
@@ -132,15 +144,15 @@ pub(super) fn glance(folder: &Path) -> Result<Option<(Header, RunState)>, Error>
     let Some(header) = lines.header()? else { return Ok(None) };
     let file = lines.reader.get_ref();
     if matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)) {
-        return Ok(Some((header, RunState::Running)));
+        return Ok(Some(Glance { header, state: RunState::Running, changed: None }));
     }
     let length = file.metadata().map_err(Error::io(&lines.path))?.len();
     let mut end = vec![0; length.min(256) as usize];
     file.read_exact_at(&mut end, length.saturating_sub(256)).map_err(Error::io(&lines.path))?;
     let last = end.split_inclusive(|&byte| byte == b'\n').rfind(|line| line.ends_with(b"\n")).unwrap_or_default();
     match lines.decode(last) {
-        Ok(Numbered { r: Record::Closed { state }, .. }) => Ok(Some((header, state))),
-        _ => Ok(Some((header, RunState::Interrupted))),
+        Ok(Numbered { r: Record::Closed { state, changed }, .. }) => Ok(Some(Glance { header, state, changed })),
+        _ => Ok(Some(Glance { header, state: RunState::Interrupted, changed: None })),
     }
 }
 
@@ -208,6 +220,18 @@ impl RunFiles {
         Ok(())
     }
 
+    /// Like `put` for a file that the journal already counts on: a crash leaves the old content or the new.
+    pub fn replace(&self, name: &str, content: &str) -> Result<(), Error> {
+        let path = self.folder.join(name);
+        let swap = || {
+            let mut new = tempfile::NamedTempFile::new_in(&self.folder)?;
+            new.write_all(content.as_bytes())?;
+            new.as_file().sync_all()?;
+            Ok(drop(new.persist(&path)?))
+        };
+        swap().map_err(Error::io(&path))
+    }
+
     pub(crate) fn append(&self, deposits: &[Deposit], line: &str) -> io::Result<()> {
         if !deposits.is_empty() {
             let mut vault = locked(&self.vault);
@@ -228,9 +252,12 @@ impl RunFiles {
         self.journal.sync_data()
     }
 
+    pub fn has_vault(&self) -> bool {
+        self.folder.join(VAULT).exists()
+    }
+
     pub fn delete_vault(&self) -> io::Result<()> {
-        let path = self.folder.join(VAULT);
-        if path.exists() { fs::remove_file(path) } else { Ok(()) }
+        if self.has_vault() { fs::remove_file(self.folder.join(VAULT)) } else { Ok(()) }
     }
 
     fn sync_next(&self, file: PathBuf) {

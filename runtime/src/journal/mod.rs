@@ -1,10 +1,14 @@
 //! The write-ahead journal of a run, and the state that follows from it.
 
+pub(crate) mod carry;
 mod file;
+pub(crate) mod node;
 pub(crate) mod record;
 pub(crate) mod sources;
 pub(crate) mod state;
+pub(crate) mod status;
 pub(crate) mod store;
+mod stored;
 
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard};
@@ -14,6 +18,7 @@ use record::Record;
 use state::State;
 
 use crate::failure::{Failure, FailureKind};
+use crate::outcome::RunState;
 use crate::secret::Secrets;
 use crate::sync::locked;
 
@@ -89,6 +94,12 @@ impl Journal {
             Some(why) => Err(Failure::of(FailureKind::Paused, why).with_hint("no change is made without its record")),
             None => Ok(()),
         }
+    }
+
+    /// Ends the sitting.
+    pub fn close(&self, state: RunState) {
+        let changed = self.state().nodes.values().filter(|node| node.changed()).count();
+        self.record(Record::Closed { state, changed: Some(changed) });
     }
 
     pub fn syncs(&self) -> u64 {

@@ -1,18 +1,18 @@
 //! The journal's records. This is a stored format: old journals must open in every later release.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+use super::stored;
 use crate::event::{Finding, StepReport, UndoReport};
 use crate::failure::Failure;
-use crate::outcome::{Outcome, WatchReport};
+use crate::outcome::{Origin, Outcome, RunState, WatchReport};
 use crate::secret::{Fingerprint, Sealed};
 use crate::transport::Identity;
 
 /// The version of everything in a run's folder.
-pub(crate) const FORMAT: u32 = 1;
+pub(crate) const FORMAT: u32 = 2;
 
 /// The journal's first line.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -27,20 +27,20 @@ pub(crate) struct Header {
     /// The secrets that resume asks for again: `param:NAME` and `env:NAME`.
     pub secrets: BTreeMap<String, Fingerprint>,
     pub notes: BTreeMap<String, serde_json::Value>,
+    #[serde(default, with = "stored")]
+    pub origin: Option<Origin>,
 }
 
 /// `node` is a node's id. `key` names one execution of one line within its step.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Record {
-    /// A process took up the run, with the sources in `sources-REVISION.json`.
-    Sitting {
-        epoch: u64,
-        revision: u64,
-    },
+    #[serde(rename = "sitting")]
+    Started(Box<Started>),
     /// The run is about to take hold of a host.
     Claimed {
         host: String,
+        #[serde(with = "stored")]
         identity: Identity,
     },
     /// A local file was used as a `source:`.
@@ -69,6 +69,15 @@ pub(crate) enum Record {
         node: String,
         key: String,
         undo: Undo,
+        /// The entry that it goes under, if not on top.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        below: Option<u64>,
+    },
+    /// `command` is the key of a command, which need not have run yet.
+    Linked {
+        node: String,
+        command: String,
+        link: Link,
     },
     Armed {
         node: String,
@@ -84,9 +93,14 @@ pub(crate) enum Record {
         node: String,
     },
     /// From here the run goes backward: because someone `asked`, or else because it failed.
-    Turned {
+    #[serde(rename = "turned")]
+    WentBack {
         extent: Extent,
         asked: bool,
+    },
+    /// A `temporary` step runs again, for the way back.
+    Repeated {
+        node: String,
     },
     /// One entry of an undo stack is done. Entries are known by the number of the record that pushed them.
     Popped {
@@ -96,16 +110,64 @@ pub(crate) enum Record {
     Unwound {
         node: String,
         how: Unwinding,
+        #[serde(with = "stored")]
         report: Option<Box<UndoReport>>,
     },
     /// The rollback has gone as far as it may, and the run could go forward again.
     Returned,
-    Sampled(WatchReport),
-    Concluded(Box<Outcome>),
+    Sampled(#[serde(with = "stored")] WatchReport),
+    Concluded(#[serde(with = "stored")] Box<Outcome>),
     /// Kept small and last, so that listing runs reads only each journal's end.
     Closed {
+        #[serde(with = "stored")]
         state: RunState,
+        /// How many steps have changes in place. Format 1 does not say.
+        #[serde(default)]
+        changed: Option<usize>,
     },
+}
+
+/// A process took up the run, with the sources in `sources-REVISION.json`.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Started {
+    pub epoch: u64,
+    pub revision: u64,
+    /// The format of the records from here on. It may be newer than the header's.
+    #[serde(default = "first_format")]
+    pub format: u32,
+    #[serde(default, with = "stored")]
+    pub origin: Option<Origin>,
+    /// By step.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub carried: BTreeMap<String, Carried>,
+}
+
+fn first_format() -> u32 {
+    1
+}
+
+impl Started {
+    pub fn record(epoch: u64, revision: u64, carried: BTreeMap<String, Carried>) -> Record {
+        Record::Started(Box::new(Self { epoch, revision, format: FORMAT, origin: Some(Origin::here()), carried }))
+    }
+}
+
+/// How a step's lines are found under the keys that an earlier recipe or format gave them.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Carried {
+    pub stems: BTreeMap<String, String>,
+    /// The links that format 1 lacked, each with its command's key.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub links: Vec<(String, Link)>,
+}
+
+/// What is said about undoing one command.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Link {
+    /// The key of the rollback block. `rollback none` has none.
+    pub block: Option<String>,
+    /// False if the block may be meant for another command.
+    pub sure: bool,
 }
 
 /// A change that is about to be attempted.
@@ -130,7 +192,8 @@ pub(crate) struct Attempt {
     /// It is part of an undo.
     pub backward: bool,
     /// It set a pending-restart marker on the host.
-    pub owes: bool,
+    #[serde(rename = "owes")]
+    pub marks_restart: bool,
     /// Its result goes to the vault.
     pub hidden: bool,
     /// Its result is bound by a `let`.
@@ -155,7 +218,7 @@ pub(crate) enum End {
     Applied(Option<Sealed>),
     NeverRan,
     /// It may have done part of its work, and may be tried again.
-    Failed(Box<Failure>),
+    Failed(#[serde(with = "stored")] Box<Failure>),
     /// It is not running, and nobody knows how far it got.
     Lost,
 }
@@ -165,7 +228,7 @@ pub(crate) enum End {
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Undo {
     Change(Box<UndoChange>),
-    /// The step's rollback block of that number, with the variables that it could see.
+    /// A rollback block, with the variables that it reads. The entry's key says which; `index` only names it for people.
     Block {
         index: usize,
         host: String,
@@ -186,6 +249,12 @@ pub(crate) struct UndoChange {
     pub leftover: Option<String>,
     /// What the change shares with others, whose undos must keep their order.
     pub lane: Option<String>,
+    /// A second lane, which other names of the same file share.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub place: Option<String>,
+    /// The change's diff was fit to be shown, so that of its undo is.
+    #[serde(default)]
+    pub shows_diff: bool,
 }
 
 /// A dead-man switch on the step's host.
@@ -197,10 +266,11 @@ pub(crate) struct Switch {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Finished {
+    #[serde(with = "stored")]
     pub report: StepReport,
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub outputs: BTreeMap<String, Sealed>,
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[serde(default, with = "stored", skip_serializing_if = "Vec::is_empty")]
     pub findings: Vec<Finding>,
 }
 
@@ -227,39 +297,12 @@ pub(crate) enum Unwinding {
     Stuck,
 }
 
-/// Where a run stands.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum RunState {
-    Running,
-    /// Its process ended without a word.
-    Interrupted,
-    Paused,
-    /// It failed and left changes in place.
-    Failed,
-    Done,
-    RolledBack,
-    Abandoned,
-    Damaged(String),
-}
-
-impl RunState {
-    pub fn is_finished(&self) -> bool {
-        matches!(self, Self::Done | Self::RolledBack | Self::Abandoned)
-    }
-}
-
-impl fmt::Display for RunState {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        out.pad(match self {
-            Self::Running => "running",
-            Self::Interrupted => "interrupted",
-            Self::Paused => "paused",
-            Self::Failed => "failed",
-            Self::Done => "done",
-            Self::RolledBack => "rolled back",
-            Self::Abandoned => "abandoned",
-            Self::Damaged(_) => "damaged",
-        })
+impl Undo {
+    pub(crate) fn describe(&self) -> String {
+        match self {
+            Self::Change(change) => change.summary.clone(),
+            Self::Block { index, .. } => format!("rollback block {}", index + 1),
+            Self::Irreversible { why } => format!("irreversible: {why}"),
+        }
     }
 }

@@ -5,7 +5,8 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use kflow_lang::{Inputs, Loader, Plan, Value};
+use indexmap::IndexMap;
+use kflow_lang::{Input, Inputs, Loader, Plan, Value};
 use serde::{Deserialize, Serialize};
 
 use super::RunFiles;
@@ -13,7 +14,7 @@ use crate::error::Error;
 use crate::secret::{REDACTED, Sealed, Secrets, fits};
 
 /// Every text in it is sealed.
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Sources {
     pub path: String,
     /// What relative paths were relative to.
@@ -22,6 +23,8 @@ pub(crate) struct Sources {
     env: BTreeMap<String, Option<String>>,
     inputs: Sealed,
 }
+
+const PARAMETERS: &str = "parameters.json";
 
 fn file_name(revision: u64) -> String {
     format!("sources-{revision}.json")
@@ -41,18 +44,49 @@ impl Sources {
     }
 
     pub fn save(&self, files: &RunFiles, revision: u64) -> Result<(), Error> {
+        files.put(PARAMETERS, &self.shown_parameters())?;
         files.put(&file_name(revision), &super::file::encode(revision, self))
+    }
+
+    /// They have a small file of their own, so that listing runs need not read each one's sources.
+    pub fn parameters(folder: &Path) -> IndexMap<String, String> {
+        super::file::read_single(folder.join(PARAMETERS)).unwrap_or_default()
+    }
+
+    fn shown_parameters(&self) -> String {
+        let values = Secrets::default().open_partly::<Inputs>(&self.inputs).map(|inputs| inputs.values);
+        let shown = values.unwrap_or_default().into_iter().map(|(name, input)| (name, text_of(&input)));
+        super::file::encode(0, &shown.collect::<IndexMap<_, _>>())
+    }
+
+    /// Takes out the secrets that have become known since the sources were saved.
+    pub fn seal_again(files: &RunFiles, latest: u64, secrets: &Secrets) -> Result<(), Error> {
+        for revision in 1..=latest {
+            let old = Self::load(&files.folder, revision)?;
+            let mut new = Self { inputs: secrets.seal_again(&old.inputs), ..old.clone() };
+            // The library's own text is no secret, whatever word of it a host has made one.
+            let own_files = new.files.iter_mut().filter(|(path, _)| !path.starts_with("std/")).map(|(_, text)| text);
+            own_files.chain(new.env.values_mut().flatten()).for_each(|text| *text = secrets.seal_text_again(text));
+            if new != old {
+                files.replace(&file_name(revision), &super::file::encode(revision, &new))?;
+                if revision == latest {
+                    files.replace(PARAMETERS, &new.shown_parameters())?;
+                }
+            }
+        }
+        Ok(())
     }
 
     pub fn load(folder: &Path, revision: u64) -> Result<Self, Error> {
         super::file::read_single(folder.join(file_name(revision)))
     }
 
-    /// The saved inputs. A password from an inventory that is no longer known is left out, and so asked for.
+    /// The saved inputs. A secret from an inventory that is no longer known is left out, so nothing can use its mark.
     pub fn inputs(&self, secrets: &Secrets) -> Result<Inputs, Error> {
         let mut inputs: Inputs = secrets.open_partly(&self.inputs).map_err(|why| Error::Refused(why.to_string()))?;
         for host in inputs.inventory.hosts.values_mut() {
             host.options.retain(|_, value| *value != Value::from(REDACTED));
+            host.vars.retain(|_, value| !value.to_string().contains(REDACTED));
         }
         Ok(inputs)
     }
@@ -60,6 +94,13 @@ impl Sources {
     /// Drops the saved files but keeps the saved environment, for a corrected recipe.
     pub fn corrected(self, path: String) -> Self {
         Self { path, files: BTreeMap::new(), ..self }
+    }
+}
+
+pub(crate) fn text_of(input: &Input) -> String {
+    match input {
+        Input::Text(text) => text.clone(),
+        Input::Value(value) => value.to_string(),
     }
 }
 

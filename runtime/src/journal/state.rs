@@ -1,13 +1,13 @@
-//! The one transition function. A live run and a replayed journal pass through it alike.
+//! The state of a run. A live run and a replayed journal both build it through `State::apply`.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use indexmap::IndexMap;
 
-use super::record::{Attempt, End, Extent, Finished, Intent, Nature, Record, RunState, Switch, Undo, Unwinding};
-use crate::event::{Status, UndoReport};
-use crate::outcome::{Outcome, WatchReport};
-use crate::secret::Sealed;
+use super::node::{DeadmanStatus, Entry, NodeState};
+use super::record::{Carried, Record, Started};
+use super::status::{Direction, Retreat, RunEvent, StepEvent, StepStatus};
+use crate::outcome::{Origin, Outcome, RunState, WatchReport};
 use crate::transport::Identity;
 
 #[derive(Clone, Default)]
@@ -15,16 +15,17 @@ pub(crate) struct State {
     pub records: u64,
     pub epoch: u64,
     pub revision: u64,
+    /// The format that the latest sitting wrote.
+    pub format: u32,
+    /// Who took the run up, for each sitting that says so.
+    pub origins: Vec<Origin>,
     pub nodes: IndexMap<String, NodeState>,
     pub claimed: IndexMap<String, Identity>,
+    /// The hosts that the run has claimed, and on which it has left nothing.
+    pub vacated: Vec<String>,
     pub sourced: HashMap<String, String>,
     pub orders: BTreeMap<String, Vec<String>>,
-    /// Set while the run goes backward.
-    pub turned: Option<Extent>,
-    /// The rollback is over. The run faces forward again only once that has been reported, by closing the sitting.
-    pub returned: bool,
-    /// The extent of the latest rollback, if a person asked for it.
-    pub asked_back: Option<Extent>,
+    pub direction: Direction,
     pub watches: IndexMap<(String, String), WatchReport>,
     pub outcome: Option<Box<Outcome>>,
     pub closed: Option<RunState>,
@@ -32,135 +33,17 @@ pub(crate) struct State {
     pub keeps_changes: bool,
 }
 
-#[derive(Clone, Default)]
-pub(crate) struct NodeState {
-    /// Going forward has nothing more to do here.
-    pub done: bool,
-    pub saved: HashMap<String, Sealed>,
-    pub lines: IndexMap<String, Line>,
-    pub stack: Vec<Entry>,
-    pub switch: Option<Switch>,
-    /// The host's switch fired and undid the stack.
-    pub reverted: bool,
-    pub finished: Option<Box<Finished>>,
-    pub undo: Option<Box<UndoReport>>,
-}
-
-/// The latest attempt at one line.
-#[derive(Clone)]
-pub(crate) struct Line {
-    pub attempt: Attempt,
-    pub record: u64,
-    pub end: Option<End>,
-    /// The sitting that made the attempt was closed, so a person has seen how it ended.
-    pub reported: bool,
-    /// An earlier attempt at this line may have changed something.
-    touched_before: bool,
-}
-
-#[derive(Clone)]
-pub(crate) struct Entry {
-    pub record: u64,
-    pub key: String,
-    pub undo: Undo,
-    pub popped: bool,
-}
-
-impl Line {
-    /// An intent with no end counts as a change.
-    pub fn touched(&self) -> bool {
-        self.touched_before || !matches!(self.end, Some(End::NeverRan))
-    }
-
-    pub fn applied(&self) -> bool {
-        matches!(self.end, Some(End::Applied(_)))
-    }
-
-    pub fn is_undecided(&self) -> bool {
-        matches!(self.end, None | Some(End::Lost))
-    }
-
-    pub fn is_forward_command(&self) -> bool {
-        !self.attempt.backward && self.attempt.nature != Nature::Converges
-    }
-}
-
-impl NodeState {
-    /// Something that this step did may still be on a host.
-    pub fn changed(&self) -> bool {
-        self.switch.is_some()
-            || self.reverted
-            || self.lines.values().any(|line| !line.attempt.backward && line.touched())
-    }
-
-    /// The entry past which the stack does not unwind.
-    pub fn barrier(&self) -> Option<&Entry> {
-        self.stack.iter().rfind(|entry| matches!(entry.undo, Undo::Irreversible { .. }))
-    }
-
-    /// Its latest try at going forward came to an end that was seen.
-    pub fn ended(&self) -> bool {
-        self.done || self.finished.is_some() || self.undo.is_some()
-    }
-
-    fn intend(&mut self, record: u64, Intent { key, attempt, undo, .. }: Intent) -> Result<(), String> {
-        let earlier = self.lines.get(&key);
-        if earlier.is_some_and(|line| line.end.is_none()) {
-            return Err(format!("line {key} began again before its last attempt ended"));
-        }
-        if !attempt.backward {
-            (self.finished, self.undo) = (None, None);
-        }
-        let touched_before = earlier.is_some_and(Line::touched);
-        self.stack.extend(undo.map(|undo| Entry { record, key: key.clone(), undo, popped: false }));
-        self.lines.insert(key, Line { attempt, record, end: None, reported: false, touched_before });
-        Ok(())
-    }
-
-    fn end(&mut self, key: &str, end: End) -> Result<(), String> {
-        let line = self.lines.get_mut(key).filter(|line| line.is_undecided());
-        let line = line.ok_or_else(|| format!("line {key} ended without having begun"))?;
-        if matches!(end, End::NeverRan) {
-            self.stack.retain(|entry| entry.record != line.record);
-        }
-        line.end = Some(end);
-        Ok(())
-    }
-
-    fn unwind(&mut self, how: Unwinding) {
-        match how {
-            Unwinding::Stuck => {}
-            Unwinding::Whole | Unwinding::Expired => {
-                let done = self.done && how == Unwinding::Expired;
-                *self = Self { done, finished: self.finished.take(), undo: self.undo.take(), ..Self::default() };
-            }
-            Unwinding::Partial => {
-                let barrier = self.barrier().map_or(0, |entry| entry.record);
-                let popped = |entry: &&Entry| entry.popped;
-                // A block says what it does, not which of the commands before it that undoes.
-                let block_ran = self.stack.iter().filter(popped).any(|entry| matches!(entry.undo, Undo::Block { .. }));
-                self.done &= !self.stack.iter().any(|entry| entry.popped);
-                self.stack.retain(|entry| !entry.popped);
-                self.lines.retain(|_, line| line.is_forward_command() || line.record < barrier);
-                for line in self.lines.values_mut().filter(|line| block_ran && line.record > barrier) {
-                    line.end = line.end.take().map(|end| if matches!(end, End::Applied(_)) { End::Lost } else { end });
-                }
-                self.saved.retain(|key, _| !key.starts_with(UNDO_PREFIX));
-            }
-        }
-    }
-}
-
-/// Begins the key of each line that runs as part of an undo.
-pub(crate) const UNDO_PREFIX: &str = "undo/";
-
 impl State {
     pub fn node(&self, id: &str) -> Option<&NodeState> {
         self.nodes.get(id)
     }
 
+    pub fn status(&self, id: &str) -> StepStatus {
+        self.node(id).map(|node| node.status).unwrap_or_default()
+    }
+
     pub fn is_done(&self, id: &str) -> bool {
-        self.node(id).is_some_and(|node| node.done)
+        self.status(id).is_done()
     }
 
     pub fn is_changed(&self, id: &str) -> bool {
@@ -168,7 +51,7 @@ impl State {
     }
 
     pub fn is_going_back(&self) -> bool {
-        self.turned.is_some() && !self.returned
+        matches!(self.direction, Direction::Backward(_))
     }
 
     pub fn has_changes(&self) -> bool {
@@ -179,77 +62,78 @@ impl State {
     pub fn apply(&mut self, record: Record) -> Result<(), String> {
         let number = self.records + 1;
         match record {
-            Record::Sitting { epoch, .. } if epoch <= self.epoch => return Err(format!("sitting {epoch} came twice")),
-            Record::Sitting { epoch, revision } => (self.epoch, self.revision, self.closed) = (epoch, revision, None),
+            Record::Started(started) => self.start(*started)?,
             _ if self.closed.is_some() || self.epoch == 0 => return Err("a record stands outside a sitting".into()),
             Record::Claimed { host, identity } => drop(self.claimed.insert(host, identity)),
             Record::Sourced { path, sha256 } => drop(self.sourced.insert(path, sha256)),
             Record::Ordered { stage, hosts } => drop(self.orders.insert(stage, hosts)),
-            Record::Saved { node, key, value } => drop(self.entry(node).saved.insert(key, value)),
+            Record::Saved { node, key, value } => drop(self.entry(node).saved.insert(key, (number, value))),
             Record::Intent(intent) => self.entry(intent.node.clone()).intend(number, *intent)?,
             Record::Ended { node, key, end } => self.entry(node).end(&key, end)?,
-            Record::Pushed { node, key, undo } => {
-                self.entry(node).stack.push(Entry { record: number, key, undo, popped: false });
+            Record::Pushed { node, key, undo, below } => {
+                self.entry(node).push(Entry { record: number, key, undo, popped: false }, below);
             }
-            Record::Armed { node, switch } => self.entry(node).switch = Some(switch),
-            Record::Disarmed { node, reverted } => {
-                let node = self.entry(node);
-                node.switch.take().ok_or("a switch was disarmed that was not armed")?;
-                node.reverted = reverted;
+            Record::Linked { node, command, link } => self.entry(node).link(command, link),
+            Record::Armed { node, switch } => self.entry(node).deadman = DeadmanStatus::Armed(switch),
+            Record::Disarmed { node, reverted } => self.entry(node).disarm(reverted)?,
+            Record::Finished(mut finished) => {
+                if !self.keeps_changes {
+                    finished.report.changes = Vec::new();
+                }
+                self.entry(finished.report.id.clone()).finish(finished)?;
             }
-            Record::Finished(finished) => self.finish(finished)?,
-            Record::Passed { node } => self.entry(node).done = true,
-            Record::Turned { extent, asked } => {
-                (self.turned, self.returned) = (Some(extent.clone()), false);
-                self.asked_back = asked.then_some(extent);
-            }
-            Record::Popped { node, entry } => {
-                let entry = self.entry(node).stack.iter_mut().rfind(|pushed| pushed.record == entry && !pushed.popped);
-                entry.ok_or("an undo was done that was not pushed")?.popped = true;
-            }
+            // A stage's start is passed again when the stage is resumed.
+            Record::Passed { node } if self.is_done(&node) => {}
+            Record::Passed { node } => self.entry(node).advance(StepEvent::Finishes { failed: false })?,
+            Record::WentBack { extent, asked } => self.turn(RunEvent::GoesBack(Retreat { extent, asked }))?,
+            Record::Repeated { node } => self.entry(node).advance(StepEvent::Repeats)?,
+            Record::Popped { node, entry } => self.entry(node).pop(entry)?,
             Record::Unwound { node, how, report } => {
+                let has_links = self.format > 1;
                 let node = self.entry(node);
-                node.unwind(how);
+                node.unwind(how, has_links)?;
                 node.undo = report.or(node.undo.take());
             }
-            Record::Returned if self.turned.is_none() => return Err("a rollback ended that had not begun".into()),
-            Record::Returned => self.returned = true,
+            Record::Returned => self.turn(RunEvent::Returns)?,
             Record::Sampled(report) => drop(self.watches.insert((report.id.clone(), report.host.clone()), report)),
             Record::Concluded(outcome) => self.outcome = Some(outcome),
-            Record::Closed { state } => self.close(state),
+            Record::Closed { state, .. } => self.close(state)?,
         }
         self.records = number;
         Ok(())
     }
 
-    fn finish(&mut self, mut finished: Box<Finished>) -> Result<(), String> {
-        if !self.keeps_changes {
-            finished.report.changes = Vec::new();
+    fn start(&mut self, Started { epoch, revision, format, origin, carried }: Started) -> Result<(), String> {
+        if epoch <= self.epoch {
+            return Err(format!("sitting {epoch} came twice"));
         }
-        let node = self.entry(finished.report.id.clone());
-        if node.done {
-            return Err(format!("{} finished twice", finished.report.id));
+        (self.epoch, self.revision, self.format, self.closed) = (epoch, revision, format, None);
+        self.origins.extend(origin);
+        for (node, Carried { stems, links }) in carried {
+            let node = self.entry(node);
+            node.stems = stems;
+            links.into_iter().for_each(|(command, link)| node.link(command, link));
         }
-        node.done = finished.report.status != Status::Failed;
-        (node.finished, node.undo) = (Some(finished), None);
-        // Most steps have one change, and room for four would be most of a large run's memory.
-        node.lines.shrink_to_fit();
-        node.stack.shrink_to_fit();
         Ok(())
     }
 
-    fn close(&mut self, state: RunState) {
+    fn turn(&mut self, event: RunEvent) -> Result<(), String> {
+        self.direction = self.direction.next(event)?;
+        Ok(())
+    }
+
+    fn close(&mut self, state: RunState) -> Result<(), String> {
         // With nothing left on the hosts, a later try may meet machines that were made anew.
         if state == RunState::RolledBack {
             let changed = self.nodes.values().flat_map(|node| node.lines.values());
-            let changed: std::collections::HashSet<_> = changed.map(|line| &line.attempt.host).collect();
-            self.claimed.retain(|host, _| changed.contains(host));
+            let changed: HashSet<_> = changed.map(|line| &line.attempt.host).collect();
+            self.vacated.extend(self.claimed.extract_if(.., |host, _| !changed.contains(host)).map(|(host, _)| host));
             self.sourced.clear();
         }
         let lines = self.nodes.values_mut().flat_map(|node| node.lines.values_mut());
-        lines.for_each(|line| line.reported = line.end.is_some());
-        self.turned.take_if(|_| self.returned);
+        lines.for_each(|line| line.reported = !line.is_open());
         self.closed = Some(state);
+        self.turn(RunEvent::IsReported)
     }
 
     fn entry(&mut self, id: String) -> &mut NodeState {

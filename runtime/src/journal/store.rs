@@ -3,12 +3,15 @@
 use std::fs;
 use std::path::PathBuf;
 
+use indexmap::IndexMap;
+use kflow_lang::Input;
 use serde::Serialize;
 
-use super::file::{self, Contents};
-use super::record::{Header, RunState, Undo};
+use super::file::{self, Contents, Glance};
+use super::record::Header;
+use super::sources::Sources;
 use crate::error::Error;
-use crate::outcome::{Outcome, StepHistory};
+use crate::outcome::{Origin, Outcome, RunState, StepHistory};
 
 /// Where journals are kept. The folder is made when the first run needs it.
 #[derive(Clone, Debug)]
@@ -25,12 +28,27 @@ pub struct RunSummary {
     pub state: RunState,
 }
 
+/// A run's summary, with who started it and how.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct RunListing {
+    #[serde(flatten)]
+    pub summary: RunSummary,
+    /// Absent for a run that an older kflow started.
+    pub origin: Option<Origin>,
+    /// The parameters that were given, as text and without secrets.
+    pub parameters: IndexMap<String, String>,
+    /// How many steps have changes in place. Absent unless its last sitting came to an end.
+    pub changed_steps: Option<usize>,
+}
+
 /// A run as its journal tells it.
 #[derive(Clone)]
 pub struct SavedRun {
     pub(crate) store: Store,
     summary: RunSummary,
     pub(crate) contents: Contents,
+    pub(crate) new_values: IndexMap<String, Input>,
 }
 
 impl Store {
@@ -43,7 +61,7 @@ impl Store {
         let mut runs = Vec::new();
         for id in self.ids()? {
             match file::glance(&self.folder_of(&id)) {
-                Ok(found) => runs.extend(found.map(|(header, state)| RunSummary::new(&header, state))),
+                Ok(found) => runs.extend(found.map(|Glance { header, state, .. }| RunSummary::new(&header, state))),
                 Err(error) => runs.push(RunSummary {
                     id,
                     recipe: String::new(),
@@ -57,6 +75,22 @@ impl Store {
         Ok(runs)
     }
 
+    pub fn listing(&self, run: &RunSummary) -> RunListing {
+        let folder = self.folder_of(&run.id);
+        let glance = file::glance(&folder).ok().flatten();
+        let counted =
+            || Some(file::read(&folder, false).ok()?.state.nodes.values().filter(|node| node.changed()).count());
+        RunListing {
+            summary: run.clone(),
+            changed_steps: glance
+                .as_ref()
+                .and_then(|glance| glance.changed)
+                .or_else(|| (run.state == RunState::RolledBack).then(counted)?),
+            origin: glance.and_then(|glance| glance.header.origin),
+            parameters: Sources::parameters(&folder),
+        }
+    }
+
     /// Opens the run with this id, or the only one whose id begins so.
     pub fn open(&self, id: &str) -> Result<SavedRun, Error> {
         let found: Vec<_> = self.ids()?.into_iter().filter(|known| known.starts_with(id)).collect();
@@ -66,8 +100,13 @@ impl Store {
             _ => return Err(Error::Refused(format!("`{id}` could be any of these runs: {}", found.join(", ")))),
         };
         let contents = file::read(&folder, true)?;
-        let state = file::glance(&folder)?.map_or(RunState::Interrupted, |(_, state)| state);
-        Ok(SavedRun { store: self.clone(), summary: RunSummary::new(&contents.header, state), contents })
+        let state = file::glance(&folder)?.map_or(RunState::Interrupted, |glance| glance.state);
+        Ok(SavedRun {
+            store: self.clone(),
+            summary: RunSummary::new(&contents.header, state),
+            contents,
+            new_values: IndexMap::new(),
+        })
     }
 
     /// Opens the one run that waits for a decision. A failed run stops waiting once its recipe has been run again.
@@ -98,7 +137,10 @@ impl Store {
     pub(crate) fn rivals(&self, of: &Header) -> Result<Vec<(Header, RunState)>, Error> {
         let others = self.ids()?.into_iter().filter(|id| *id != of.id);
         let readable = others.filter_map(|id| file::glance(&self.folder_of(&id)).ok().flatten());
-        Ok(readable.filter(|(other, _)| other.recipe == of.recipe && !other.reach.is_disjoint(&of.reach)).collect())
+        Ok(readable
+            .map(|glance| (glance.header, glance.state))
+            .filter(|(other, _)| other.recipe == of.recipe && !other.reach.is_disjoint(&of.reach))
+            .collect())
     }
 
     pub(crate) fn folder_of(&self, id: &str) -> PathBuf {
@@ -132,6 +174,16 @@ impl SavedRun {
         self.contents.header.secrets.keys().filter_map(|name| name.strip_prefix("param:")).map(String::from).collect()
     }
 
+    /// Who started the run, and then who took it up each time.
+    pub fn origins(&self) -> &[Origin] {
+        &self.contents.state.origins
+    }
+
+    /// Gives parameters new values for [`crate::Kflow::resume`], which refuses one that a step that stays has used.
+    pub fn with_values(self, new_values: IndexMap<String, Input>) -> Self {
+        Self { new_values, ..self }
+    }
+
     pub fn note(&self, key: &str) -> Option<&serde_json::Value> {
         self.contents.header.notes.get(key)
     }
@@ -157,15 +209,5 @@ impl SavedRun {
     /// How the latest sitting ended, unless it was cut off.
     pub fn outcome(&self) -> Option<&Outcome> {
         self.contents.state.closed.as_ref().and(self.contents.state.outcome.as_deref())
-    }
-}
-
-impl Undo {
-    pub(crate) fn describe(&self) -> String {
-        match self {
-            Self::Change(change) => change.summary.clone(),
-            Self::Block { index, .. } => format!("rollback block {}", index + 1),
-            Self::Irreversible { why } => format!("irreversible: {why}"),
-        }
     }
 }

@@ -15,7 +15,7 @@ use aho_corasick::{AhoCorasick, MatchKind};
 pub(crate) use fingerprint::Fingerprint;
 pub(crate) use seal::{Sealed, fits};
 
-use crate::event::{Event, Finding, StepReport, UndoReport};
+use crate::event::{ChangeReport, Event, Finding, StepReport, UndoPreview, UndoReport};
 use crate::failure::Failure;
 use crate::sync::locked;
 
@@ -109,11 +109,7 @@ impl Secrets {
     }
 
     pub fn clean_step(&self, report: &mut StepReport) {
-        let changes = report
-            .changes
-            .iter_mut()
-            .flat_map(|change| [&mut change.summary].into_iter().chain(&mut change.diff).chain(&mut change.output));
-        self.redact_all(changes.chain(&mut report.reason).chain(&mut report.probes));
+        self.redact_all(texts_of(&mut report.changes).chain(&mut report.reason).chain(&mut report.probes));
         report.failure.iter_mut().for_each(|failure| self.clean_failure(failure));
     }
 
@@ -123,7 +119,14 @@ impl Secrets {
     }
 
     pub fn clean_finding(&self, finding: &mut Finding) {
-        self.redact_all(finding.fields.values_mut().chain([&mut finding.text]));
+        self.redact(&mut finding.text);
+        let fields = finding.fields.drain(..).map(|(name, value)| (self.redacted(name), self.redacted(value)));
+        finding.fields = fields.collect();
+    }
+
+    pub fn clean_preview(&self, preview: &mut UndoPreview) {
+        let UndoPreview { changes, left, obstacles, notes, .. } = preview;
+        self.redact_all(texts_of(changes).chain(left).chain(obstacles).chain(notes));
     }
 
     /// Cleans the events that carry loose text. Reports are cleaned before the journal sees them.
@@ -158,6 +161,12 @@ impl Secrets {
     fn known(&self) -> MutexGuard<'_, Known> {
         locked(&self.0)
     }
+}
+
+fn texts_of(changes: &mut [ChangeReport]) -> impl Iterator<Item = &mut String> {
+    changes
+        .iter_mut()
+        .flat_map(|change| [&mut change.summary].into_iter().chain(&mut change.diff).chain(&mut change.output))
 }
 
 impl Known {

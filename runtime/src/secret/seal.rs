@@ -97,6 +97,18 @@ impl Secrets {
         sealed + escape(&text[done..]).as_str()
     }
 
+    /// Seals the secrets that have become known since the value was sealed.
+    pub fn seal_again(&self, sealed: &Sealed) -> Sealed {
+        map_strings(sealed.clone().into(), &mut |text| Some(self.seal_text_again(&text))).unwrap_or_default().into()
+    }
+
+    pub fn seal_text_again(&self, sealed: &str) -> String {
+        let mut pieces = sealed.split(OPEN);
+        let first = self.seal_text(pieces.next().unwrap_or_default());
+        let rest = pieces.filter_map(|piece| piece.split_once(CLOSE));
+        rest.fold(first, |text, (name, plain)| format!("{text}{OPEN}{name}{CLOSE}{}", self.seal_text(plain)))
+    }
+
     pub fn open_text(&self, sealed: &str) -> Option<String> {
         let known = self.known();
         fill(sealed, |name| known.by_name.get(name).map(String::as_str))

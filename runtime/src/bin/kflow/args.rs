@@ -278,8 +278,27 @@ pub struct ResumeArgs {
     pub saved: SavedRunArgs,
 }
 
+/// How carefully a rollback goes about it.
+#[derive(Args, Default)]
+pub struct CareArgs {
+    /// Show each undo and what would be left, and change nothing
+    #[arg(short = 'n', long)]
+    pub dry_run: bool,
+    /// At a terminal, don't show the preview and ask first
+    #[arg(short, long)]
+    pub yes: bool,
+    /// Touch nothing if someone has changed a file, or a host can't be reached
+    #[arg(long)]
+    pub all_or_nothing: bool,
+    /// Undo finished batches without running their `temporary` steps again
+    #[arg(long)]
+    pub skip_temporary: bool,
+}
+
 #[derive(Args)]
 pub struct RollbackArgs {
+    #[command(flatten)]
+    pub care: CareArgs,
     /// Undo this stage and those after it, and keep what came before [default: undo everything]
     #[arg(long, value_name = "STAGE")]
     pub until: Option<String>,

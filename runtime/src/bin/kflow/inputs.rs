@@ -6,13 +6,15 @@ use std::path::{self, PathBuf};
 use indexmap::IndexMap;
 use kflow::inputs::{line_in_vars, read_inventory, read_vars};
 use kflow::lang::{Input, Param, did_you_mean};
-use kflow::{Inputs, Recipe, SavedRun, Type};
+use kflow::{Inputs, Recipe, SavedRun, Type, Value};
+use sha2::{Digest, Sha256};
 
 use crate::args::{InputArgs, ValueArgs};
 use crate::context::Context;
 use crate::keyboard::{self, Echo};
 use crate::output;
 use crate::refusal::Refusal;
+use crate::settings::{FileValues, Settings};
 
 const PREFIX: &str = "KFLOW_PARAM_";
 
@@ -23,13 +25,13 @@ pub struct Gathered<T> {
 }
 
 #[derive(PartialEq)]
-enum Origin {
+pub enum Origin {
     Environment,
     File(PathBuf),
     Flag,
 }
 
-type Given = IndexMap<String, (Input, Origin)>;
+pub type Given = IndexMap<String, (Input, Origin)>;
 
 /// The inputs of a new plan. Only a plan that touches no host may `use_examples`.
 pub fn for_recipe(
@@ -91,15 +93,53 @@ pub enum Need {
     IfGiven,
 }
 
-/// The secret parameters of a saved run. Its other values were saved with it, so a vars file's are passed over.
+fn value_hash(value: &Value) -> String {
+    hex::encode(&Sha256::digest(value.quoted())[..8])
+}
+
+/// For [`Settings::file_values`]. A pipe can't be read a second time, and is not named again either.
+pub fn file_values(recipe: &Recipe, args: &ValueArgs) -> FileValues {
+    let is_plain =
+        |name: &String| recipe.params().iter().any(|param| param.name == *name && param.kind != Type::Secret);
+    let of_file = |file: &PathBuf| {
+        let values = read_vars(file).ok()?.into_iter().filter(|(name, _)| is_plain(name));
+        Some((path::absolute(file).ok()?, values.map(|(name, value)| (name, value_hash(&value))).collect()))
+    };
+    args.vars.iter().filter(|file| file.is_file()).filter_map(of_file).collect()
+}
+
+/// What `--set` gives a saved run, secrets aside, and with `from_files` what is new in the vars files.
+pub fn new_values(saved: &SavedRun, settings: &Settings, given: &Given, from_files: bool) -> IndexMap<String, Input> {
+    let secrets = saved.secret_params();
+    let is_new = |name: &String, input: &Input, origin: &Origin| match (origin, input) {
+        (Origin::File(file), Input::Value(value)) => {
+            let file = path::absolute(file).unwrap_or_default();
+            from_files
+                && match settings.file_values.get(&file) {
+                    Some(before) => before.get(name) != Some(&value_hash(value)),
+                    // An older kflow noted only the files with secrets, which its printed commands name.
+                    None => !settings.secret_files.contains(&file),
+                }
+        }
+        _ => *origin == Origin::Flag,
+    };
+    let new = given.iter().filter(|(name, (input, origin))| !secrets.contains(name) && is_new(name, input, origin));
+    new.map(|(name, (input, _))| (name.clone(), input.clone())).collect()
+}
+
+/// All that is given to a saved run now.
+pub fn given_again(saved: &SavedRun, args: &ValueArgs) -> Result<Given, Refusal> {
+    read(&saved.secret_params().iter().map(String::as_str).collect::<Vec<_>>(), args)
+}
+
+/// The secret parameters of a saved run.
 pub async fn secrets_for(
     context: &Context,
     saved: &SavedRun,
-    args: &ValueArgs,
+    given: &Given,
     need: Need,
 ) -> Result<Gathered<IndexMap<String, String>>, Refusal> {
     let names = saved.secret_params();
-    let given = read(&names.iter().map(String::as_str).collect::<Vec<_>>(), args)?;
     let mut values = IndexMap::new();
     let mut missing = Vec::new();
     for name in &names {
@@ -127,7 +167,7 @@ pub async fn secrets_for(
     }
     Ok(Gathered {
         values,
-        secret_files: secret_files(context, &given, |name| names.iter().any(|secret| secret == name)),
+        secret_files: secret_files(context, given, |name| names.iter().any(|secret| secret == name)),
     })
 }
 

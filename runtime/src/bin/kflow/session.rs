@@ -97,6 +97,20 @@ impl Session {
         Ok(Ended { outcome, reports })
     }
 
+    /// Like `drive`, for a preview that nobody has asked to see.
+    pub async fn drive_unseen(&self, run: Run) -> Result<Outcome, Refusal> {
+        self.signals.run_begins(run.control(), self.screen.clone());
+        let result = run.await;
+        self.signals.run_ended(refusal::EXIT_CODE);
+        Ok(result?)
+    }
+
+    pub async fn confirm(&self, question: &str) -> bool {
+        // Ctrl-C at the question is a no.
+        self.signals.run_ended(refusal::EXIT_CODE);
+        self.person.answer(keyboard::confirm(question)).await == Some(true)
+    }
+
     pub fn is_stopping(&self) -> bool {
         self.signals.stopping.is_cancelled()
     }

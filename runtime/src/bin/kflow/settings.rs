@@ -1,5 +1,6 @@
 //! The flags that are saved with a run, so that `resume` and `rollback` need not repeat them.
 
+use std::collections::BTreeMap;
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 
@@ -9,6 +10,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::args::PaceArgs;
 use crate::refusal::Refusal;
+
+pub type FileValues = BTreeMap<PathBuf, BTreeMap<String, String>>;
 
 const NOTE: &str = "command_line";
 const VERSION: u32 = 1;
@@ -50,6 +53,10 @@ pub struct Settings {
     pub rollback: Option<RollbackChoice>,
     /// The vars files that held secrets. Secrets are not saved, so each command that goes on names these again.
     pub secret_files: Vec<PathBuf>,
+    /// For each vars file, a hash of each value that is not secret, as it was when the run began. Naming the file again
+    /// changes only what has been edited since.
+    #[serde(default)]
+    pub file_values: FileValues,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -82,6 +89,7 @@ impl Settings {
             jobs: pace.jobs.or(self.jobs),
             rollback: pace.rollback.or(self.rollback),
             secret_files: if secret_files.is_empty() { self.secret_files } else { secret_files },
+            file_values: self.file_values,
         }
     }
 

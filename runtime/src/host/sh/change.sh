@@ -16,7 +16,7 @@ k_exists() {
 k_attributes() {
     k_is=absent k_links=0
     k_exists "$1" || return 0
-    k_is=$(stat -c '%f %u %g %a %h %s %d/%s:%f:%u:%g:%U:%G:%h' "$1") || return
+    k_is=$(stat -c '%f %u %g %a %h %s %d/%s:%f:%u:%g:%U:%G:%h:%d,%i' "$1") || return
     k_described=${k_is#*/}
     # shellcheck disable=SC2086 # Seven numbers.
     set -- ${k_is%%/*}
@@ -30,6 +30,12 @@ k_fingerprint() {
     elif [ -f "$1" ]; then
         k_hash_sized "$1" "$k_size" && k_is=$k_is$k_sum
     fi
+}
+
+# k_examine k_attributes|k_fingerprint: examines the path, which no other change then touches until this one has ended.
+k_examine() {
+    k_take_turn "$k_queue" && "$1" "$k_path" || return
+    [ "$k_links" -le 1 ] || [ -d "$k_path" ] || { k_take_turn linked && "$1" "$k_path"; }
 }
 
 # k_expect START: the path, just examined, must be as kflow saw it when it planned the change.
@@ -48,30 +54,6 @@ k_write_note() {
 k_set_attributes() {
     [ -z "$3" ] || chown -h -- "$3" "$1" || return
     [ -z "$2" ] || chmod "00$2" "$1"
-}
-
-# k_make_parents PATH: lists each folder before making it, so that an undo can remove it.
-k_make_parents() {
-    until [ -d "${1%/*}/" ]; do
-        k_missing=${1%/*}
-        until [ -d "${k_missing%/*}/" ]; do k_missing=${k_missing%/*}; done
-        printf '%s\n' "$k_missing" >>"$k_run/parents" || return
-        umask 022
-        k_complaint=$(mkdir "$k_missing" 2>&1)
-        umask 077
-        [ -d "$k_missing" ] || k_fail "$k_complaint" || return
-        sync "$k_run/parents" "${k_missing%/*}/"
-    done
-}
-
-# Removes the empty folders above the path that this run made, whichever of its changes made them.
-k_remove_parents() {
-    k_above=${k_path%/*}
-    while [ -e "$k_run/parents" ] && grep -qxF -e "$k_above" "$k_run/parents"; do
-        [ ! -d "$k_above" ] || rmdir "$k_above" 2>/dev/null || break
-        k_above=${k_above%/*}
-    done
-    return 0
 }
 
 k_mount_points() {
@@ -162,12 +144,13 @@ k_quote() {
 }
 
 k_replace_file() {
+    k_take_turn "$k_queue" || return
     if [ -f "$k_path" ]; then k_swap_content 5<"$k_path"; else k_swap_content; fi
 }
 
 # Descriptor 5 is the original, by which a file that another writer has renamed into its place is noticed.
 k_swap_content() {
-    k_fingerprint "$k_path" && k_expect "$k_expected" || return
+    k_examine k_fingerprint && k_expect "$k_expected" || return
     k_before=$k_is k_old_sum=$k_sum k_old_owner=$k_owner k_old_mode=$k_mode k_old_size=$k_size
     [ "$k_links" -le 1 ] || k_in_place=1
     if [ "$k_before" = absent ]; then k_dress_new_file; else k_dress_like_original; fi || return
@@ -213,14 +196,24 @@ k_dress_new_file() {
 
 # GNU cp carries over ACLs and security labels as well.
 k_dress_like_original() {
-    if cp --attributes-only --preserve=all "--no-preserve=timestamps,links${k_wanted_mode:+,mode}" \
-        "$k_path" "$k_new" 2>/dev/null; then
+    if k_copy_attributes 2>/dev/null; then
         [ -n "$k_wanted_mode$k_wanted_owner" ] || return 0
     else
         chown "$k_old_owner" "$k_new" 2>/dev/null
     fi
     k_set_attributes "$k_new" "$k_wanted_mode" "$k_wanted_owner" || return
     [ -n "$k_wanted_mode" ] || chmod "$k_old_mode" "$k_new" 2>/dev/null || true
+}
+
+# An access list comes only together with the mode. The new content must never have the old, perhaps wider mode, so
+# the mode is changed on an empty file in between.
+k_copy_attributes() {
+    set -- cp --attributes-only --preserve=all --no-preserve=timestamps,links
+    [ -n "$k_wanted_mode" ] || { "$@" "$k_path" "$k_new"; return; }
+    "$@" "$k_path" "$k_new.mode" && chmod "00$k_wanted_mode" "$k_new.mode" && "$@" "$k_new.mode" "$k_new"
+    k_code=$?
+    rm -f "$k_new.mode"
+    return "$k_code"
 }
 
 k_back_up() {
@@ -255,10 +248,14 @@ k_link() {
 }
 
 k_replace_link() {
-    k_fingerprint "$k_path" && k_expect "$1" || return
+    k_examine k_fingerprint && k_expect "$1" || return
     k_before=$k_is
     if [ "$k_before" != absent ]; then
-        { [ "$k_links" -gt 1 ] && ln "$k_path" "$k_backup" 2>/dev/null; } || cp -af "$k_path" "$k_backup" || return
+        if [ "$k_links" -le 1 ]; then
+            cp -af "$k_path" "$k_backup"
+        else
+            ln "$k_path" "$k_backup" 2>/dev/null || k_refuse_copy "it has other names"
+        fi || return
         [ -L "$k_backup" ] || sync "$k_backup" || return
     fi
     ln -sfn -- "$2" "$k_new" && k_set_attributes "$k_new" '' "$3" && k_fingerprint "$k_new" || return
@@ -268,7 +265,7 @@ k_replace_link() {
 # k_directory CHANGE PATH EXPECTED MODE OWNER
 k_directory() {
     k_select "$1" "$2"
-    k_make_parents "$k_path" && k_attributes "$k_path" && k_expect "$3" && k_make_directory "$4" "$5" || k_give_up
+    k_make_parents "$k_path" && k_examine k_attributes && k_expect "$3" && k_make_directory "$4" "$5" || k_give_up
 }
 
 k_make_directory() {
@@ -289,7 +286,7 @@ k_make_directory() {
 # k_permit CHANGE PATH EXPECTED MODE OWNER: changes the mode or owner, and nothing else.
 k_permit() {
     k_select "$1" "$2"
-    k_attributes "$k_path" && k_expect "$3" || return
+    k_examine k_attributes && k_expect "$3" || return
     k_before=$k_is k_wanted_mode=$4 k_old_mode=$k_mode
     k_write_note attributes "$k_before" '' && k_sync "$k_note" || return
     if ! k_set_attributes "$k_path" "$4" "$5"; then
@@ -299,37 +296,4 @@ k_permit() {
     k_keep_special_bits
     k_attributes "$k_path" && k_write_note attributes "$k_before" "$k_is" || return
     sync "$k_path" 2>/dev/null || true
-}
-
-# k_remove CHANGE PATH EXPECTED: the path is moved into the state folder, so nothing is lost until the run is pruned.
-k_remove() {
-    k_select "$1" "$2"
-    k_real_run=$(cd -P "$k_run" && pwd) || return
-    case $k_real_run/ in "$k_path"/*) k_fail "$k_path holds kflow's state folder"; return ;; esac
-    k_mounted=$(k_mount_points)
-    case $k_nl$k_mounted$k_nl in
-        *"$k_nl$k_path$k_nl"* | *"$k_nl$k_path/"*) k_fail "$k_path is or holds a mount point"; return ;;
-    esac
-    k_attributes "$k_path" && k_expect "$3" || return
-    k_write_note remove "$k_is" absent && k_sync "$k_note" || return
-    if [ "$k_device" = "$(stat -c %d "$k_run")" ] && [ -w "$k_folder" ] && k_can_link_here; then
-        mv "$k_path" "$k_backup" || return
-    else
-        k_remove_by_copy || return
-    fi
-    sync "$k_folder" "$k_run" 2>/dev/null || true
-}
-
-# Between two mounts of one file system mv copies, and a failure halfway would leave neither side whole.
-k_can_link_here() {
-    ln "$k_note" "$k_new" 2>/dev/null && rm "$k_new"
-}
-
-k_remove_by_copy() {
-    if cp -a "$k_path" "$k_backup.part" && { sync -f "$k_run" 2>/dev/null || sync; } && mv "$k_path" "$k_new"; then
-        mv "$k_backup.part" "$k_backup" && sync "$k_run" && k_delete "$k_new"
-    else
-        k_delete "$k_backup.part"
-        k_fail "can't move $k_path to $k_run"
-    fi
 }

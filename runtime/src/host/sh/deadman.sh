@@ -106,6 +106,12 @@ k_stop_attempt() {
     return 0
 }
 
+# k_has_fired ID
+k_has_fired() {
+    k_select_switch "$1"
+    [ "$(readlink "$k_deadman/verdict" 2>/dev/null)" != revert ] || k_say fired
+}
+
 # k_disarm ID
 k_disarm() {
     k_select_switch "$1"

@@ -11,6 +11,15 @@ k_resolve() {
     k_real=${PWD%/}/$k_rest
 }
 
+# Adds the working folder and those above it to k_folders. Their inodes tell when two paths are one place.
+k_note_folders() {
+    k_above=${PWD%/}
+    while [ -n "$k_above" ]; do
+        case $k_folders in *"$k_nl$k_above$k_nl"*) return ;; esac
+        k_folders=$k_folders$k_above$k_nl k_above=${k_above%/*}
+    done
+}
+
 # k_look_at PATH WANTS_CONTENT: describes the path, and each path that its links lead to.
 k_look_at() {
     k_path=$1 k_hops=0
@@ -20,6 +29,7 @@ k_look_at() {
             k_say "$k_why" "$k_path$k_nl$k_head"
             return
         fi
+        k_note_folders
         [ -w . ] || if [ -w "$k_real" ]; then k_say overwritable "$k_path"; else k_say closed "$k_path"; fi
         if [ -L "$k_real" ]; then
             k_target=$(readlink "$k_real")
@@ -44,15 +54,15 @@ k_look_at() {
 
 # k_look FLAGGED_PATH...: a leading `c` asks for a small file's content too. Two processes serve all the paths.
 k_look() (
-    k_found='' k_wanted=$k_nl k_small='' k_budget=1048576
+    k_found='' k_folders=$k_nl k_wanted=$k_nl k_small='' k_budget=1048576
     for k_asked; do
         k_look_at "${k_asked#?}" "${k_asked%%/*}"
     done
-    [ -n "$k_found" ] || exit 0
+    [ "$k_found$k_folders" != "$k_nl" ] || exit 0
     set -f
     IFS=$k_nl
     # shellcheck disable=SC2086 # One path a line.
-    k_lines=$(stat -c '%s:%f:%u:%g:%U:%G:%h:%n' $k_found)
+    k_lines=$(stat -c '%s:%f:%u:%g:%U:%G:%h:%d,%i:%n' $k_found $k_folders)
     k_say stat "$k_lines"
     for k_line in $k_lines; do
         k_size=${k_line%%:*} k_real=/${k_line#*/}

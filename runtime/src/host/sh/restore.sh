@@ -1,4 +1,4 @@
-# shellcheck shell=sh disable=SC2034,SC2154
+# shellcheck shell=sh disable=SC2015,SC2034,SC2154
 # Undoes the change of one path from its note, and tells how far a change got.
 
 # Sets k_how, k_before and k_after from the note's last whole entry. Fails if the change never began.
@@ -26,6 +26,7 @@ k_compare() {
         attributes) k_attributes "$k_path" || return ;;
         *) k_fingerprint "$k_path" || return ;;
     esac
+    [ -z "${k_pretended-}" ] || [ "$k_is" = absent ] || k_is=$k_pretended${k_is#* * * }
     if [ "$k_is" = "$k_before" ]; then
         k_stand=before
     elif [ "$k_is" = "${k_after:-$k_is}" ] && [ "$k_is" != absent ]; then
@@ -40,7 +41,8 @@ k_settle_path() {
     if k_read_note; then k_compare || return; fi
     case $k_stand in
         before)
-            rm -f "$k_new" "$k_note" "$k_run/new-$1"
+            k_relist_parents
+            rm -f "$k_new" "$k_new.mode" "$k_note" "$k_run/new-$1"
             k_remove_parents
             k_say cancelled
             ;;
@@ -54,6 +56,10 @@ k_describe_drift() {
     if k_exists "$k_backup"; then printf '; the original is in %s' "$k_backup"; fi
 }
 
+k_describe_loss() {
+    printf "the host has lost this run's records, so %s can't be restored" "$1"
+}
+
 k_drift() {
     k_verdict=drift
     k_fail "$1"
@@ -63,11 +69,15 @@ k_drift() {
 k_restore() {
     k_select "$1" "$2"
     if [ "$k_born" -gt "$3" ]; then
-        k_drift "the host has lost this run's records, so $k_path can't be restored"
+        k_drift "$(k_describe_loss "$k_path")"
         return
     fi
     k_stand=before
-    if k_read_note; then k_compare || return; fi
+    if k_read_note; then
+        # An undo may be what frees a full disk, so it goes ahead even if it can't join the queue.
+        { k_take_turn "$k_queue" && [ "$k_how" = overwrite ] && k_take_turn linked; } 2>/dev/null
+        k_compare || return
+    fi
     case $k_stand:$k_how in
         neither:*) k_drift "$(k_describe_drift)" ;;
         before:*) ;;
@@ -78,6 +88,7 @@ k_restore() {
         after:replace) if [ "$k_before" = absent ]; then rm -f "$k_path"; else k_check_backup && k_put_back_file; fi ;;
     esac || return
     sync "$k_folder" 2>/dev/null
+    k_relist_parents
     # Without its note, a repeated undo does nothing.
     rm -rf "$k_note" "$k_new" "$k_backup" "$k_backup.part" "$k_run/new-$1"
     k_remove_parents
@@ -117,21 +128,24 @@ k_put_back_file() {
     return 1
 }
 
-k_put_back_removed() {
-    k_make_parents "$k_path" || return
-    if ! k_exists "$k_backup"; then
-        # The power failed after the path was set aside and before its copy was named.
-        k_exists "$k_new" || k_drift "the backup $k_backup is missing, so $k_path can't be restored" || return
-        mv "$k_new" "$k_path"
-        return
-    fi
-    k_delete "$k_new" || return
-    if k_can_link_here; then
-        mv "$k_backup" "$k_path"
-    elif cp -a "$k_backup" "$k_new" && { sync -f "$k_folder" 2>/dev/null || sync; } && mv "$k_new" "$k_path"; then
-        k_delete "$k_backup"
-    else
-        k_delete "$k_new"
-        return 1
-    fi
-}
+# k_foresee CHANGE PATH LOCATION ATTRIBUTES EPOCH_OF_THE_CHANGE: says what k_restore would find, if the thing at
+# LOCATION were at PATH and had those attributes. It changes nothing.
+k_foresee() (
+    k_select "$1" "${3:-$k_run/nothing}"
+    k_pretended=$4 k_stand=before k_how='' k_before=''
+    k_is_current
+    if [ "$k_born" -gt "$5" ]; then k_say why "$(k_describe_loss "$2")"; exit; fi
+    if k_read_note; then k_compare || exit; fi
+    if [ "$k_how" = remove ] && [ -d "$k_path" ] && k_exists "$k_backup" && k_was_made "$2"; then k_stand=after; fi
+    k_say how "$k_how"
+    k_say before "$k_before"
+    k_say backup "$k_backup"
+    k_location=$k_path k_path=$2
+    case $k_stand:$k_how:$k_before in
+        neither:*) k_describe_drift >&3; false ;;
+        after:directory:*) k_list_leftovers "$k_location" "$k_path" ;;
+        after:remove:*) k_check_removed 2>&3 && k_list_leftovers "$k_location" "$k_path" ;;
+        before:* | after:attributes:* | after:replace:absent) ;;
+        *) k_check_backup 2>&3 ;;
+    esac && k_say stand "$k_stand" || k_say why
+)

@@ -1,4 +1,4 @@
-# shellcheck shell=sh disable=SC2034,SC2154
+# shellcheck shell=sh disable=SC2015,SC2034,SC2154
 # The state folder: which run holds the host, and the record of each attempt at a change.
 
 # k_create FILE LINE: of all who try, one succeeds.
@@ -27,25 +27,30 @@ k_enter() {
         mkdir -p "$k_state" || return
         k_is_mine "$k_state" || k_fail "$k_state belongs to someone else" || return
     fi
-    [ -d "$k_run/epochs" ] || mkdir -p "$k_run/epochs" "$k_state/owners" "$k_state/owed" "$k_state/history" || return
+    [ -d "$k_run/epochs" ] && [ -d "$k_state/turns" ] ||
+        mkdir -p "$k_run/epochs" "$k_state/owners" "$k_state/owed" "$k_state/history" "$k_state/turns" || return
     [ -s "$k_state/format" ] || echo "$1" >"$k_state/format" || k_fail "can't write in $k_state" || return
     k_is_current || k_fail "a later resume or rollback of this run has taken over the host" || return
     true >"$k_run/epochs/$k_epoch" || return
     sync "$k_run/epochs" "$k_run" "$k_state/runs" "$k_state/owners" "$k_state"
 }
 
-# k_claim_host FORMAT CONTROLLER: the owner record is a link, which appears together with its text.
+# k_claim_host FORMAT CONTROLLER CLAIM...: an owner record is a link, which appears together with its text.
 k_claim_host() {
-    k_owner=$k_state/owners/$k_recipe
-    [ -d "$k_state/owners" ] || k_enter "$1" || return
-    if [ -L "$k_owner" ] || ! ln -s "$k_run_id $2" "$k_owner" 2>/dev/null; then
+    k_format=$1 k_controller=$2
+    shift 2
+    [ -d "$k_state/owners" ] || k_enter "$k_format" || return
+    for k_name in "$k_recipe" "$@"; do
+        k_owner=$k_state/owners/$k_name
+        [ -L "$k_owner" ] || ! ln -s "$k_run_id $k_controller" "$k_owner" 2>/dev/null || continue
         k_holder=$(readlink "$k_owner") || k_fail "can't write in $k_state/owners" || return
         if [ "${k_holder%% *}" != "$k_run_id" ]; then
             k_say held "$k_holder$k_nl$k_owner"
             return
         fi
-    fi
-    k_enter "$1"
+    done
+    [ "$k_epoch" = 1 ] || k_newer_run
+    k_enter "$k_format"
 }
 
 # k_release ATTEMPT...: also erases the output of these attempts.
@@ -56,8 +61,12 @@ k_release() {
 
 k_let_go() {
     k_is_current || return 0
-    k_holder=$(readlink "$k_state/owners/$k_recipe" 2>/dev/null) || return 0
-    [ "${k_holder%% *}" != "$k_run_id" ] || { rm -f "$k_state/owners/$k_recipe" && sync "$k_state/owners"; }
+    set --
+    for k_owner in "$k_state"/owners/*; do
+        k_holder=$(readlink "$k_owner" 2>/dev/null) || continue
+        [ "${k_holder%% *}" != "$k_run_id" ] || set -- "$@" "$k_owner"
+    done
+    [ $# = 0 ] || { rm -f "$@" && sync "$k_state/owners"; }
 }
 
 # k_erase ATTEMPT...: removes their output.
@@ -75,7 +84,7 @@ k_newer_run() {
     [ -r "$k_state/history/$k_recipe" ] || return 0
     while read -r k_name; do
         if [ "$k_name" = "$k_run_id" ]; then
-            k_after=1
+            k_after=1 k_newer=''
         elif [ -n "$k_after" ] && [ ! -e "$k_state/history/$k_name.undone" ]; then
             k_newer=$k_name
         fi
@@ -131,6 +140,7 @@ k_attempt() {
     fi
     k_perform "$@" >>"$k_at.out" 2>>"$k_at.err"
     k_code=$? k_printed=quiet
+    k_end_turns
     if [ -n "$k_switch" ] && [ -L "$k_switch/verdict" ]; then k_verdict=reverted; fi
     if [ -z "$k_verdict" ] && [ "$k_code" = 0 ]; then k_verdict=ok; fi
     if [ -s "$k_at.out" ] || [ -s "$k_at.err" ] || [ -e "$k_at.out.head" ]; then k_printed=printed; fi
@@ -147,7 +157,11 @@ k_perform() {
         echo "$k_at" >"$k_switch/attempt" && [ ! -L "$k_switch/verdict" ] || return
     fi
     [ -z "$k_owes" ] || true >"$k_state/owed/$k_owes" || return
-    if [ ! -e "$k_run/changed" ] && k_create "$k_run/changed" ''; then
+    if [ -e "$k_state/history/$k_run_id.undone" ]; then
+        # The run was undone, and now changes the host again.
+        echo "$k_run_id" >>"$k_state/history/$k_recipe" && rm -f "$k_state/history/$k_run_id.undone" || return
+        sync "$k_state/history/$k_recipe" "$k_state/history"
+    elif [ ! -e "$k_run/changed" ] && k_create "$k_run/changed" ''; then
         echo "$k_run_id" >>"$k_state/history/$k_recipe" || return
     fi
     "$@"

@@ -23,7 +23,8 @@ pub fn run(context: &Context, args: RunArgs) -> Result<u8, Refusal> {
         let kflow = session.kflow(&args.ssh, occasion);
         let Gathered { values: plan, secret_files } =
             plan(context, &kflow, &args.file, &args.inputs, args.offline).await?;
-        let settings = Settings::default().with(args.ssh, &args.pace, secret_files);
+        let file_values = inputs::file_values(plan.recipe(), &args.inputs.values);
+        let settings = Settings { file_values, ..Settings::default() }.with(args.ssh, &args.pace, secret_files);
         if occasion == Occasion::Run {
             return carry_out(session, kflow.run(plan), &settings, &args.pace, occasion).await;
         }

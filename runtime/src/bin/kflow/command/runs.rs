@@ -3,8 +3,8 @@
 use std::collections::HashMap;
 
 use jiff::Timestamp;
-use kflow::render::terminal::{Tone, indent};
-use kflow::{Resume, RunState, RunSummary, Store, Verdict};
+use kflow::render::terminal::{Tone, count, indent};
+use kflow::{Resume, RunListing, RunState, RunSummary, Store, Verdict};
 use serde_json::json;
 
 use crate::args::{PaceArgs, RunsArgs, Selection};
@@ -25,18 +25,40 @@ pub fn runs(context: &Context, args: RunsArgs) -> Result<u8, Refusal> {
     } else if args.prune {
         return prune(context, &store, &runs, &args);
     } else if args.json {
-        output::print(runs.iter().map(output::json_line).collect::<String>())?;
+        output::print(runs.iter().map(|run| output::json_line(&store.listing(run))).collect::<String>())?;
     } else {
         let row = |run: &RunSummary| {
-            vec![plain(&run.id), plain(&run.recipe), plain(started(run)), (tone(&run.state), run.state.to_string())]
+            let listing = store.listing(run);
+            let given = parameters(&listing);
+            let given = if context.verbose { given } else { console::truncate_str(&given, 40, "…").into_owned() };
+            let by = listing.origin.as_ref().map(|origin| format!("{}@{}", origin.user, origin.machine));
+            let state = (tone(&run.state), state(&listing));
+            vec![
+                plain(&run.id),
+                plain(&run.recipe),
+                plain(started(run)),
+                state,
+                plain(by.unwrap_or_default()),
+                plain(given),
+            ]
         };
-        output::print(output::joined(table(
-            context.stdout,
-            &["id", "recipe", "started", "state"],
-            runs.iter().map(row),
-        )))?;
+        let headings = ["id", "recipe", "started", "state", "by", "parameters"];
+        output::print(output::joined(table(context.stdout, &headings, runs.iter().map(row))))?;
     }
     Ok(0)
+}
+
+pub fn state(run: &RunListing) -> String {
+    match (&run.summary.state, run.changed_steps) {
+        (RunState::RolledBack, Some(1)) => "undone to a checkpoint; 1 step stays".into(),
+        (RunState::RolledBack, Some(steps @ 2..)) => format!("undone to a checkpoint; {} stay", count(steps, "step")),
+        (state, _) => state.to_string(),
+    }
+}
+
+pub fn parameters(run: &RunListing) -> String {
+    let pairs = run.parameters.iter().map(|(name, value)| format!("{name}={}", value.replace('\n', " ")));
+    pairs.collect::<Vec<_>>().join(" ")
 }
 
 pub fn started(run: &RunSummary) -> String {
@@ -124,7 +146,8 @@ async fn prune_one(
 ) -> Result<Vec<String>, Refusal> {
     let saved = store.open(&run.id)?;
     let settings = Settings::of(&saved)?.with(args.ssh.clone(), &PaceArgs::default(), Vec::new());
-    let secrets = inputs::secrets_for(&session.context, &saved, &args.secrets, inputs::Need::IfGiven).await?.values;
+    let given = inputs::given_again(&saved, &args.secrets)?;
+    let secrets = inputs::secrets_for(&session.context, &saved, &given, inputs::Need::IfGiven).await?.values;
     let pruning =
         session.kflow(&settings.ssh, Occasion::Abandon).prune(&saved, Resume { secrets, ..Resume::default() })?;
     let outcome = session.drive(pruning, &[]).await?.outcome;

@@ -6,7 +6,7 @@ use kflow::transport::SshOptions;
 use kflow::{Next, RunState, RunSummary, SavedRun};
 use serde_json::json;
 
-use super::runs::{started, tone};
+use super::runs::{parameters, started, state, tone};
 use crate::args::ShowArgs;
 use crate::context::Context;
 use crate::output;
@@ -17,6 +17,7 @@ use crate::settings::Settings;
 pub fn show(context: &Context, args: &ShowArgs) -> Result<u8, Refusal> {
     let saved = choose(context, args.id.as_deref())?;
     let run = saved.summary();
+    let listing = context.store()?.listing(run);
     let secret_files = Settings::of(&saved)?.secret_files;
     // The outcome of an earlier sitting says nothing of one that is under way or was cut short.
     let mut outcome =
@@ -27,14 +28,14 @@ pub fn show(context: &Context, args: &ShowArgs) -> Result<u8, Refusal> {
         outcome.next.clone_from(&next);
     }
     if args.json {
-        let whole = json!({ "run": run, "steps": saved.steps(), "outcome": outcome, "next": next });
+        let whole = json!({ "run": listing, "origins": saved.origins(), "steps": saved.steps(), "outcome": outcome, "next": next });
         return output::print(output::json_line(&whole)).map(|()| 0);
     }
 
     let palette = context.stdout;
     let plan = context.kflow(SshOptions::default()).plan_of(&saved)?;
     let graph = Diagram::new(&plan).with_run(&run.id, saved.steps()).text(palette, context.verbose);
-    let state = palette.paint(tone(&run.state), &run.state.to_string());
+    let state = palette.paint(tone(&run.state), &state(&listing));
     let origin = palette.paint(Tone::Plain, &format!("started {} from {}", started(run), plan.recipe().path()));
     let occasion = match (&run.state, &outcome) {
         (RunState::Abandoned, _) => Occasion::Abandon,
@@ -45,7 +46,13 @@ pub fn show(context: &Context, args: &ShowArgs) -> Result<u8, Refusal> {
         Some(outcome) => Summary { outcome, occasion, palette, verbose: context.verbose }.lines(),
         None => next_commands(palette, &next),
     };
-    output::print(format!("{graph}\nState: {state}; {origin}\n{}", output::joined(closing))).map(|()| 0)
+    let mut origins: Vec<_> =
+        saved.origins().iter().map(|by| format!("{}@{} in {}", by.user, by.machine, by.folder)).collect();
+    origins.dedup();
+    let facts = [("By", origins.join("; then ")), ("Parameters", parameters(&listing))];
+    let facts = facts.iter().filter(|(_, text)| !text.is_empty());
+    let facts = facts.map(|(label, text)| format!("{label}: {}", palette.paint(Tone::Plain, text)));
+    output::print(format!("{graph}\nState: {state}; {origin}\n{}", output::joined(facts.chain(closing)))).map(|()| 0)
 }
 
 /// Showing changes nothing, so with no run unfinished the newest is a safe guess.

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use indexmap::IndexMap;
 use kflow::render::Mark;
 use kflow::render::terminal::{Palette, Tone, count, duration, indent, name_list};
-use kflow::{Event, StepReport, UndoReport};
+use kflow::{ChangeReport, Event, StepReport, UndoPreview, UndoReport};
 
 use super::board::waiting;
 use super::step_name;
@@ -25,6 +25,7 @@ pub struct Log {
     live: bool,
     verbose: bool,
     is_fleet: bool,
+    is_preview: bool,
     /// How many hosts have ended each step in each way since the last count was printed.
     tally: IndexMap<(String, Mark), usize>,
     /// For each step, the changes last printed and whose they were.
@@ -39,6 +40,7 @@ impl Log {
             live,
             verbose,
             is_fleet: false,
+            is_preview: false,
             tally: IndexMap::new(),
             last_changes: HashMap::new(),
             reminded: HashMap::new(),
@@ -48,7 +50,8 @@ impl Log {
     pub fn lines(&mut self, event: &Event) -> Vec<String> {
         let palette = self.palette;
         match event {
-            Event::RunStarted { run, recipe, steps, finished, hosts, .. } => {
+            Event::RunStarted { run, recipe, steps, finished, hosts, dry_run } => {
+                self.is_preview = *dry_run;
                 self.is_fleet = self.live && !self.verbose && hosts.len() > FLEET;
                 let earlier = if *finished > 0 { format!(", {finished} already finished") } else { String::new() };
                 let title = palette.paint(Tone::Strong, &format!("{recipe}, run {run}"));
@@ -60,7 +63,8 @@ impl Log {
                 vec![palette.paint(Tone::Note, &format!("batch {number} of {stage}: {}", name_list(hosts, 60)))]
             }
             Event::RollbackStarted { steps } => {
-                self.heading(Tone::Note, &format!("rolling back {}", count(*steps, "step")))
+                let verb = if self.is_preview { "would roll back" } else { "rolling back" };
+                self.heading(Tone::Note, &format!("{verb} {}", count(*steps, "step")))
             }
             Event::Applying { id, summary } if self.verbose && !self.live => {
                 self.note(Tone::Faint, "applying", id, summary)
@@ -73,6 +77,7 @@ impl Log {
             }
             Event::StepFinished(report) => self.step(report),
             Event::UndoFinished(undo) => self.undo(undo),
+            Event::UndoPreviewed(undo) => self.previewed(undo),
             _ => self.warnings(event),
         }
     }
@@ -143,13 +148,18 @@ impl Log {
         let first = format!("{} {}", self.verdict(mark, &report.id), palette.paint(Tone::Faint, &aside));
         // The whole failure is in the closing summary, where it can't scroll away.
         let cause = report.failure.iter().flat_map(|failure| failure.message.lines().next());
-        under(first, self.changes(report).into_iter().chain(cause.map(|line| palette.paint(Tone::Bad, line))))
+        under(
+            first,
+            self.changes(&report.id, &report.host, &report.changes)
+                .into_iter()
+                .chain(cause.map(|line| palette.paint(Tone::Bad, line))),
+        )
     }
 
-    fn changes(&mut self, report: &StepReport) -> Vec<String> {
+    fn changes(&mut self, id: &str, host: &str, changes: &[ChangeReport]) -> Vec<String> {
         let palette = self.palette;
         let mut lines = Vec::new();
-        for change in &report.changes {
+        for change in changes {
             lines.extend(palette.change(change));
             lines.extend(indent(
                 change.output.iter().filter(|_| self.verbose).flat_map(|output| palette.output(output)),
@@ -158,16 +168,30 @@ impl Log {
         if self.verbose || lines.len() < 3 {
             return lines;
         }
-        let name = step_name(&report.id);
+        let name = step_name(id);
         if let Some((host, _)) = self.last_changes.get(name).filter(|(_, last)| *last == lines) {
             return vec![palette.paint(Tone::Faint, &format!("the same changes as on {host}"))];
         }
-        self.last_changes.insert(name.to_owned(), (report.host.clone(), lines.clone()));
+        self.last_changes.insert(name.to_owned(), (host.to_owned(), lines.clone()));
         if self.live && lines.len() > MOST_DETAILS {
             let more = count(lines.split_off(MOST_DETAILS).len(), "more line");
             lines.push(palette.paint(Tone::Faint, &format!("and {more}, which `kflow show` has")));
         }
         lines
+    }
+
+    fn previewed(&mut self, undo: &UndoPreview) -> Vec<String> {
+        let palette = self.palette;
+        let is_whole = undo.left.is_empty() && undo.obstacles.is_empty();
+        if is_whole && self.is_folded(&undo.id, Mark::WouldChange) {
+            return Vec::new();
+        }
+        let (tone, words) = if is_whole { (Tone::Change, "↶ undo    ") } else { (Tone::Bad, "! not all ") };
+        let texts = [(Tone::Faint, &undo.notes), (Tone::Bad, &undo.obstacles), (Tone::Change, &undo.left)];
+        let texts =
+            texts.into_iter().flat_map(|(tone, texts)| texts.iter().flat_map(move |text| palette.lines(tone, text)));
+        let first = format!("{} {}", palette.paint(tone, words), palette.paint(Tone::Plain, &undo.id));
+        under(first, self.changes(&undo.id, &undo.host, &undo.changes).into_iter().chain(texts))
     }
 
     fn undo(&mut self, undo: &UndoReport) -> Vec<String> {

@@ -3,7 +3,7 @@
 use indexmap::{IndexMap, IndexSet};
 use kflow::render::Mark;
 use kflow::render::terminal::{Palette, Tone, duration, indent, name_list};
-use kflow::{FailureKind, Finding, Level, Next, Outcome, Proof, UndoReport, Verdict};
+use kflow::{FailureKind, Finding, Level, Next, Outcome, Proof, UndoPreview, UndoReport, Verdict};
 
 use super::table::{plain, table};
 use super::{host_name, step_name};
@@ -19,12 +19,13 @@ pub enum Occasion {
     Offline,
     Rehearsal,
     Rollback,
+    RollbackPreview,
     Abandon,
 }
 
 impl Occasion {
     pub fn is_preview(self) -> bool {
-        matches!(self, Self::DryRun | Self::Offline)
+        matches!(self, Self::DryRun | Self::Offline | Self::RollbackPreview)
     }
 }
 
@@ -49,6 +50,8 @@ impl Summary<'_> {
             self.section("Why it paused", self.problems(true)),
             self.section("Undone", self.undone()),
             self.section("Not undone", self.left()),
+            self.section("What stands in the way", self.previewed(|undo| &undo.obstacles)),
+            self.section("What would be left", self.previewed(|undo| &undo.left)),
             self.section("Temporary steps still in effect", in_effect),
             vec![String::new(), self.verdict(), self.counts()],
             next_commands(self.palette, &outcome.next),
@@ -126,6 +129,12 @@ impl Summary<'_> {
         let only_left = |undo: &UndoReport| self.palette.undo(&UndoReport { undone: Vec::new(), ..undo.clone() });
         let entries = self.undos(Mark::NotUndone).map(|undo| (undo.id.as_str(), only_left(undo)));
         self.grouped(entries, Tone::Strong, 2 * MOST_ENTRIES)
+    }
+
+    fn previewed(&self, part: fn(&UndoPreview) -> &Vec<String>) -> Vec<String> {
+        let lines = |undo| part(undo).iter().flat_map(|text| self.palette.lines(Tone::Plain, text)).collect();
+        let undos = self.outcome.preview.iter().filter(|undo| !part(undo).is_empty());
+        self.grouped(undos.map(|undo| (undo.id.as_str(), lines(undo))), Tone::Strong, usize::MAX)
     }
 
     fn findings(&self) -> Vec<String> {
@@ -211,7 +220,13 @@ impl Summary<'_> {
             (Verdict::Done, Occasion::Rehearsal) => (Tone::Good, "Rehearsed"),
             (Verdict::Done, Occasion::Rollback) => (Tone::Good, "Rolled back"),
             (Verdict::Done, Occasion::Abandon) => (Tone::Change, "Abandoned, with its changes left in place"),
-            (Verdict::Paused, Occasion::DryRun | Occasion::Offline) => {
+            (Verdict::Done, Occasion::RollbackPreview) => {
+                (Tone::Strong, "Preview of the rollback, nothing was changed")
+            }
+            (Verdict::Failed, Occasion::RollbackPreview) => {
+                (Tone::Bad, "The rollback would stop halfway; nothing was changed")
+            }
+            (Verdict::Paused, Occasion::DryRun | Occasion::Offline | Occasion::RollbackPreview) => {
                 (Tone::Change, "Dry run stopped, nothing was changed")
             }
             (Verdict::Paused, _) => (Tone::Change, "Paused"),
@@ -229,10 +244,14 @@ impl Summary<'_> {
     fn counts(&self) -> String {
         let outcome = self.outcome;
         let ended = outcome.counts.iter().map(|(&status, &steps)| (steps, Mark::from(status).words()));
-        let ended =
-            ended.chain([(outcome.not_run, Mark::NotRun.words())]).filter(|_| self.occasion != Occasion::Rollback);
+        let ended = ended
+            .chain([(outcome.not_run, Mark::NotRun.words())])
+            .filter(|_| !matches!(self.occasion, Occasion::Rollback | Occasion::RollbackPreview));
         let fates = [Mark::Undone, Mark::NotUndone].map(|mark| (self.undos(mark).count(), mark.words()));
-        let fates = fates.into_iter().chain([(outcome.kept, "kept")]);
+        let previewed: IndexSet<_> = outcome.preview.iter().map(|undo| &undo.id).collect();
+        let staying = outcome.preview.iter().filter(|undo| !undo.left.is_empty() || !undo.obstacles.is_empty()).count();
+        let foreseen = [(previewed.len().saturating_sub(staying), "would be undone"), (staying, "would not")];
+        let fates = fates.into_iter().chain(foreseen).chain([(outcome.kept, "kept")]);
         let list = |counts: Vec<(usize, &str)>| {
             let words: Vec<String> =
                 counts.iter().filter(|(steps, _)| *steps > 0).map(|(steps, what)| format!("{steps} {what}")).collect();

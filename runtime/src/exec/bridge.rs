@@ -1,0 +1,105 @@
+//! What an expression can ask of the run: outputs, and probes that the step's task carries out.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use kflow_lang::{Command, EvalError, Fault, Plan, Probe, Value, World};
+use tokio::sync::{mpsc, oneshot};
+
+use super::context::Context;
+use crate::event::Status;
+use crate::failure::{Failure, FailureKind};
+use crate::secret::Sealed;
+
+pub(super) struct Ask {
+    pub host: Option<String>,
+    pub probe: Probe,
+    pub as_condition: bool,
+    pub reply: oneshot::Sender<Result<Value, Fault>>,
+}
+
+pub(super) fn failure_of(plan: &Plan, error: EvalError) -> Failure {
+    let failure = match error.fault {
+        Fault::Failed(message) => Failure::new(message),
+        Fault::Unknown(why) => Failure::of(FailureKind::Unknown, why),
+        Fault::Cancelled => Failure::new("the evaluation was cancelled"),
+    };
+    Failure { location: Some(Box::new(plan.locate(error.span))), ..failure }
+}
+
+/// The run as an expression sees it.
+#[derive(Default)]
+pub(super) struct Bridge {
+    context: Option<Arc<Context>>,
+    asks: Option<mpsc::Sender<Ask>>,
+    wanted_probe: AtomicBool,
+    read_hidden: AtomicBool,
+}
+
+impl Bridge {
+    pub fn without_probes(context: &Arc<Context>) -> Arc<Self> {
+        Arc::new(Self { context: Some(context.clone()), ..Self::default() })
+    }
+
+    pub fn asking(context: &Arc<Context>, asks: mpsc::Sender<Ask>) -> Arc<Self> {
+        Arc::new(Self { context: Some(context.clone()), asks: Some(asks), ..Self::default() })
+    }
+
+    pub fn wanted_probe(&self) -> bool {
+        self.wanted_probe.load(Ordering::Relaxed)
+    }
+
+    /// It has given an output that may hold a secret in a form that redaction would miss.
+    pub fn read_hidden(&self) -> bool {
+        self.read_hidden.load(Ordering::Relaxed)
+    }
+
+    /// For what can be known before a run exists.
+    pub fn detached() -> Arc<Self> {
+        Arc::default()
+    }
+
+    fn ask(&self, host: Option<&str>, probe: Probe, as_condition: bool) -> Result<Value, Fault> {
+        self.wanted_probe.store(true, Ordering::Relaxed);
+        let (reply, answer) = oneshot::channel();
+        let ask = Ask { host: host.map(String::from), probe, as_condition, reply };
+        self.asks.as_ref().ok_or(Fault::Cancelled)?.blocking_send(ask).map_err(|_| Fault::Cancelled)?;
+        answer.blocking_recv().map_err(|_| Fault::Cancelled)?
+    }
+}
+
+impl World for Bridge {
+    fn probe(&self, host: Option<&str>, probe: Probe) -> Result<Value, Fault> {
+        self.ask(host, probe, false)
+    }
+
+    fn holds(&self, command: &Command) -> Result<bool, Fault> {
+        let probe = Probe::Sh { command: command.clone(), stdin: None, env: Vec::new() };
+        Ok(self.ask(None, probe, true)? == Value::Bool(true))
+    }
+
+    fn output(&self, node: &str, name: &str) -> Result<Value, Fault> {
+        let context = self.context.as_ref().ok_or(Fault::Cancelled)?;
+        let state = context.journal.state();
+        let finished = state.node(node).and_then(|node| node.finished.as_ref());
+        let (sealed, status) =
+            (finished.and_then(|end| end.outputs.get(name)).cloned(), finished.map(|end| end.report.status));
+        drop(state);
+        self.read_hidden.fetch_or(sealed.as_ref().is_some_and(Sealed::is_hidden), Ordering::Relaxed);
+        match (sealed, status) {
+            (Some(sealed), _) => context.secrets.open(&sealed).map_err(|why| Fault::Failed(why.to_string())),
+            (None, Some(Status::Skipped)) => Err(Fault::Failed(format!("{node} was skipped, so it has no `{name}`"))),
+            (None, Some(_)) if context.purpose.is_preview() => {
+                Err(Fault::Unknown(format!("needs `{name}` from {node}, which has not run")))
+            }
+            (None, Some(_)) => Err(Fault::Failed(format!("{node} did not reach its `output {name}`"))),
+            (None, None) => Err(Fault::Failed(format!("{node} has not run, so it has no `{name}`"))),
+        }
+    }
+
+    fn secret(&self, text: &str) {
+        if let Some(context) = &self.context {
+            context.secrets.generate(text);
+        }
+    }
+}

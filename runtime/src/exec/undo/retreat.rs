@@ -1,0 +1,387 @@
+//! Which steps a rollback undoes, and in what order.
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+use std::sync::{Arc, Mutex};
+
+use kflow_lang::{Plan, Work};
+use petgraph::Direction;
+use petgraph::graph::NodeIndex;
+use tokio_util::sync::CancellationToken;
+
+use super::foresee::Foresight;
+use super::lanes::Lanes;
+use super::unwind::undo;
+use crate::event::{Event, UndoPreview, UndoReport};
+use crate::exec::context::{Context, Purpose};
+use crate::exec::locks::Slot;
+use crate::exec::schedule::{Visit, add_ancestors, enclosing, host_of, step_at, traverse};
+use crate::exec::step::apply::go_forward;
+use crate::exec::step::run::StepRun;
+use crate::failure::Failure;
+use crate::journal::record::{Extent, Record, Unwinding};
+use crate::journal::status::StepStatus;
+use crate::sync::locked;
+
+/// What stays because a step or gate that depends on it can't be passed.
+#[derive(Default)]
+struct Barred {
+    nodes: HashSet<NodeIndex>,
+    /// Those that have changes, each with the reason.
+    steps: Vec<(NodeIndex, String)>,
+}
+
+/// One pass backward over some of the graph.
+struct Retreat {
+    context: Arc<Context>,
+    plan: Plan,
+    steps: HashSet<NodeIndex>,
+    /// For a batch, the `temporary` steps that run again before it is undone.
+    repeats: HashMap<usize, Vec<NodeIndex>>,
+    lanes: Lanes,
+    barred: Mutex<Barred>,
+    expires: bool,
+    /// Present in a preview.
+    foresight: Option<Foresight>,
+    /// In a preview, the nodes behind an obstacle. They are looked at all the same, since they may have their own.
+    obstructed: Mutex<HashMap<NodeIndex, Arc<str>>>,
+}
+
+impl Retreat {
+    fn new(context: &Arc<Context>, plan: &Plan, steps: impl Iterator<Item = NodeIndex>, expires: bool) -> Self {
+        let (steps, lanes) = (steps.collect::<HashSet<_>>(), Lanes::default());
+        let state = context.journal.state();
+        let stacks = steps.iter().filter_map(|&node| state.node(&plan.graph()[node].id)).flat_map(|node| &node.stack);
+        stacks.filter(|entry| !entry.popped).for_each(|entry| lanes.join(entry));
+        Self {
+            context: context.clone(),
+            plan: plan.clone(),
+            steps,
+            repeats: HashMap::new(),
+            lanes,
+            barred: Mutex::default(),
+            expires,
+            foresight: (context.purpose == Purpose::PreviewRollback).then(Foresight::default),
+            obstructed: Mutex::default(),
+        }
+    }
+
+    fn id(&self, node: NodeIndex) -> &str {
+        &self.plan.graph()[node].id
+    }
+
+    fn visit_step(self: &Arc<Self>, node: NodeIndex) -> Visit {
+        let retreat = self.clone();
+        Visit::Job(Box::new(move |slot| {
+            Box::pin(async move {
+                let stack = retreat.context.journal.state().node(retreat.id(node)).map(|node| node.stack.clone());
+                let mut step = StepRun::new(&retreat.context, &retreat.plan, node, slot);
+                let passes = match &retreat.foresight {
+                    Some(foresight) => retreat.foresee(foresight, node, &mut step).await,
+                    None => retreat.undo(node, &mut step).await,
+                };
+                stack.iter().flatten().for_each(|entry| retreat.lanes.leave(entry));
+                passes
+            })
+        }))
+    }
+
+    async fn undo(&self, node: NodeIndex, step: &mut StepRun) -> bool {
+        let (passes, report) = undo(step, &self.lanes, self.expires).await;
+        if !passes {
+            let how = if report.failure.is_some() { "could not be undone" } else { "is irreversible" };
+            self.bar(node, format!("{} {how}", report.id));
+        }
+        match report.failure {
+            Some(failure) if self.expires => self.context.problem(&report.id, failure),
+            None if self.expires && !report.left.is_empty() => {
+                let why = format!("the step is temporary, but can't be undone: {}", report.left.join("; "));
+                self.context.problem(&report.id, Failure::new(why));
+            }
+            None if self.expires => {}
+            _ => self.context.tally().undos.push(report),
+        }
+        passes
+    }
+
+    async fn foresee(&self, foresight: &Foresight, node: NodeIndex, step: &mut StepRun) -> bool {
+        let (passes, mut preview) = foresight.undo(step, &self.lanes).await;
+        if !passes {
+            self.bar(node, format!("{} is irreversible", preview.id));
+        }
+        if self.repeats.values().flatten().any(|&repeated| repeated == node) && preview.changes.is_empty() {
+            preview.notes.push("it is undone again".into());
+        }
+        self.show(node, preview);
+        passes
+    }
+
+    fn show(&self, node: NodeIndex, mut preview: UndoPreview) {
+        let mut obstructed = locked(&self.obstructed);
+        if let Some(step) = obstructed.get(&node) {
+            preview.left.push(format!("all of it would stay, because {step} can't be undone"));
+        } else if !preview.obstacles.is_empty() {
+            let (culprit, mut to_visit) = (Arc::<str>::from(self.id(node)), vec![node]);
+            while let Some(node) = to_visit.pop() {
+                let before = self.plan.graph().neighbors_directed(node, Direction::Incoming);
+                to_visit.extend(before.filter(|&before| obstructed.insert(before, culprit.clone()).is_none()));
+            }
+        }
+        self.context.secrets.clean_preview(&mut preview);
+        self.context.emit(Event::UndoPreviewed(preview.clone()));
+        self.context.tally().preview.push(preview);
+    }
+
+    /// What comes before the steps of a stage or batch are undone. Only the gap between two batches is `gated`, so the
+    /// undo that cures an outage is never held up.
+    async fn enter(&self, section: usize, gated: bool) -> Result<(), Failure> {
+        let Self { context, plan, .. } = self;
+        if self.foresight.is_none() {
+            context.watches.start(context, plan, section).await?;
+            if gated {
+                context.watches.recover(context, plan, section).await?;
+            }
+        }
+        let repeats = self.repeats.get(&section).map_or(&[][..], Vec::as_slice);
+        for (index, &node) in repeats.iter().enumerate() {
+            if !self.repeat(node).await {
+                // The batch stays as it is, so nothing may stay drained for it.
+                for &node in repeats[..=index].iter().rev() {
+                    undo(&mut StepRun::new(context, plan, node, Slot::default()), &Lanes::default(), true).await;
+                }
+                let why = format!("the temporary step {} could not run again for the way back", self.id(node));
+                return Err(
+                    Failure::new(why).with_hint("mend the cause and resume, or roll back with `--skip-temporary`")
+                );
+            }
+        }
+        Ok(())
+    }
+
+    async fn repeat(&self, node: NodeIndex) -> bool {
+        let Self { context, plan, .. } = self;
+        let (id, step) = (self.id(node), || StepRun::new(context, plan, node, Slot::default()));
+        if let Some(foresight) = &self.foresight {
+            self.show(node, foresight.repeat(&mut step()).await);
+            return true;
+        }
+        let status = || context.journal.state().status(id);
+        if matches!(status(), StepStatus::Undoing { .. }) && !undo(&mut step(), &Lanes::default(), true).await.0 {
+            return false;
+        }
+        if status() == StepStatus::Done {
+            context.journal.record(Record::Repeated { node: id.into() });
+        }
+        context.emit(Event::StepStarted { id: id.into(), host: host_of(plan, node).unwrap_or_default().into() });
+        context.conclude_step(id, go_forward(&mut step()).await)
+    }
+
+    fn bar(&self, node: NodeIndex, why: String) {
+        let Barred { nodes: found, steps: barred } = &mut *locked(&self.barred);
+        let state = self.context.journal.state();
+        for ancestor in add_ancestors(&self.plan, node, found).into_iter().filter(|&ancestor| ancestor != node) {
+            if let Some(step) = state.node(self.id(ancestor)).filter(|_| self.steps.contains(&ancestor)) {
+                step.stack.iter().for_each(|entry| self.lanes.leave(entry));
+                barred.extend(step.changed().then(|| (ancestor, why.clone())));
+            }
+        }
+    }
+
+    fn report_barred(&self) {
+        for (node, why) in std::mem::take(&mut locked(&self.barred).steps) {
+            let (id, host) = (self.id(node).to_owned(), host_of(&self.plan, node).unwrap_or_default().to_owned());
+            let left = vec![format!("stays, because {why}")];
+            if self.foresight.is_some() {
+                self.show(node, UndoPreview { id, host, left, ..UndoPreview::default() });
+                continue;
+            }
+            let report = UndoReport { id: id.clone(), host, left, ..UndoReport::default() };
+            let stuck = Record::Unwound { node: id, how: Unwinding::Stuck, report: Some(Box::new(report.clone())) };
+            self.context.journal.record(stuck);
+            self.context.emit(Event::UndoFinished(report.clone()));
+            self.context.tally().undos.push(report);
+        }
+    }
+}
+
+fn is_temporary(plan: &Plan, node: NodeIndex) -> bool {
+    step_at(plan, node).is_some_and(|step| step.body.temporary)
+}
+
+/// Undoes the `temporary` steps of a stage or batch, or of the whole run. True if all of them are gone.
+pub(in crate::exec) async fn expire(context: &Arc<Context>, plan: &Plan, section: Option<usize>) -> bool {
+    let members = match section {
+        Some(section) => nodes_within(plan, section),
+        None => plan.graph().node_indices().collect(),
+    };
+    let in_effect =
+        |&node: &NodeIndex| is_temporary(plan, node) && context.journal.state().is_changed(&plan.graph()[node].id);
+    let retreat = Arc::new(Retreat::new(context, plan, members.iter().copied().filter(in_effect), true));
+    let visit = |node| if retreat.steps.contains(&node) { retreat.visit_step(node) } else { Visit::Pass };
+    retreat.steps.is_empty()
+        || traverse(context, plan, members, Direction::Incoming, &CancellationToken::new(), visit).await
+}
+
+fn nodes_within(plan: &Plan, section: usize) -> Vec<NodeIndex> {
+    let (mut found, mut to_visit) = (BTreeSet::new(), vec![plan.sections()[section].end]);
+    while let Some(node) = to_visit.pop() {
+        if enclosing(plan, plan.graph()[node].section).any(|around| around == section) && found.insert(node) {
+            to_visit.extend(plan.graph().neighbors_directed(node, Direction::Incoming));
+        }
+    }
+    found.into_iter().collect()
+}
+
+/// The nodes that a rollback of this extent leaves alone.
+fn kept_nodes(context: &Context, plan: &Plan, extent: &Extent) -> HashSet<NodeIndex> {
+    let mut kept = HashSet::new();
+    for section in plan.sections() {
+        match extent {
+            Extent::Checkpoint
+                if section.checkpoint && context.journal.state().is_done(&plan.graph()[section.end].id) =>
+            {
+                add_ancestors(plan, section.end, &mut kept);
+            }
+            Extent::Stage(stage) if section.id == *stage => {
+                add_ancestors(plan, section.start, &mut kept);
+                kept.remove(&section.start);
+            }
+            _ => {}
+        }
+    }
+    kept
+}
+
+/// Goes backward as far as `extent` says and barriers allow.
+pub(in crate::exec) async fn roll_back(context: &Arc<Context>, extent: Extent) {
+    let plan = &context.plan();
+    let graph = plan.graph();
+    let was_asked = context.journal.state().direction.retreat().is_some_and(|retreat| retreat.asked);
+    let asked = was_asked || matches!(context.purpose, Purpose::RollBack | Purpose::PreviewRollback);
+    context.journal.record(Record::WentBack { extent: extent.clone(), asked });
+    context.watches.stop_tripping();
+    context.hosts.forget();
+    let kept = kept_nodes(context, plan, &extent);
+    let changed = graph.node_indices().filter(|&node| context.journal.state().is_changed(&graph[node].id));
+    // A step whose undo has begun is neither done nor undone, so it can't be kept.
+    let has_begun =
+        |node: NodeIndex| matches!(context.journal.state().status(&graph[node].id), StepStatus::Undoing { .. });
+    let (steps, stay): (Vec<_>, Vec<_>) =
+        changed.partition(|&node| !kept.contains(&node) || is_temporary(plan, node) || has_begun(node));
+    context.tally().kept = stay.len();
+    if !steps.is_empty() {
+        context.emit(Event::RollbackStarted { steps: steps.len() });
+    }
+    let with_changes: HashSet<_> = steps.iter().flat_map(|&node| enclosing(plan, graph[node].section)).collect();
+    let last_batches = last_batches(context, plan);
+    let repeats = if context.options.skip_temporary { HashMap::new() } else { repeats(context, plan, &steps) };
+    let steps = steps.into_iter().chain(repeats.values().flatten().copied().collect::<Vec<_>>());
+    let retreat = Arc::new(Retreat { repeats, ..Retreat::new(context, plan, steps, false) });
+
+    let visit = |node: NodeIndex| {
+        if retreat.steps.contains(&node) {
+            return retreat.visit_step(node);
+        }
+        let (retreat, id) = (retreat.clone(), graph[node].id.clone());
+        let was_done = !kept.contains(&node) && context.journal.state().is_done(&id);
+        let reopen = move |context: &Context| {
+            if was_done {
+                context.journal.record(Record::Unwound { node: id, how: Unwinding::Whole, report: None });
+            }
+        };
+        let Some(index) = graph[node].section.filter(|section| with_changes.contains(section)) else {
+            reopen(context);
+            return Visit::Pass;
+        };
+        let section = &plan.sections()[index];
+        let gated = section
+            .batch
+            .zip(section.parent.and_then(|stage| last_batches.get(&stage)))
+            .is_some_and(|(batch, &last)| batch < last);
+        match graph[node].work {
+            Work::End => Visit::Free(Box::pin(async move {
+                let Retreat { context, plan, .. } = &*retreat;
+                let ready = retreat.enter(index, gated).await;
+                match &ready {
+                    Ok(()) => reopen(context),
+                    Err(failure) => {
+                        retreat.bar(node, failure.message.clone());
+                        context.problem(&plan.sections()[index].id, failure.clone());
+                    }
+                }
+                ready.is_ok()
+            })),
+            Work::Start => Visit::Free(Box::pin(async move {
+                retreat.context.watches.stop(&retreat.plan.sections()[index].id).await;
+                reopen(&retreat.context);
+                true
+            })),
+            _ => {
+                reopen(context);
+                Visit::Pass
+            }
+        }
+    };
+    let problems_before = context.tally().problems.len();
+    let all = graph.node_indices().collect();
+    let complete = traverse(context, plan, all, Direction::Incoming, context.stopping(), visit).await;
+    retreat.report_barred();
+    let tally = context.tally();
+    let stuck = tally.problems.len() > problems_before || tally.undos.iter().any(|undo| undo.failure.is_some());
+    drop(tally);
+    if complete || !(stuck || context.stopping().is_cancelled()) {
+        context.journal.record(Record::Returned);
+    }
+}
+
+/// For each batch, in the graph's order, the `temporary` steps that are no longer in effect and came before a change that
+/// is to be undone.
+fn repeats(context: &Context, plan: &Plan, steps: &[NodeIndex]) -> HashMap<usize, Vec<NodeIndex>> {
+    let (graph, state) = (plan.graph(), context.journal.state());
+    let batch_of = |node: NodeIndex| {
+        enclosing(plan, graph[node].section).find(|&section| plan.sections()[section].batch.is_some())
+    };
+    let has_ended = |node: NodeIndex| {
+        state.node(&graph[node].id).is_some_and(|step| match step.status {
+            StepStatus::Done => !step.changed() && step.undo.as_ref().is_some_and(|undo| undo.temporary),
+            _ => true,
+        })
+    };
+    // No undo reaches a step that is irreversible from its first line on.
+    let can_be_undone = |&node: &NodeIndex| {
+        state.node(&graph[node].id).is_some_and(|step| !step.undoable().is_empty()) && !is_temporary(plan, node)
+    };
+    let (mut seen, mut found) = (HashSet::new(), HashMap::<_, Vec<_>>::new());
+    for (batch, step) in steps.iter().copied().filter(can_be_undone).filter_map(|step| Some((batch_of(step)?, step))) {
+        let mut to_visit = vec![step];
+        while let Some(node) = to_visit.pop() {
+            let before = graph.neighbors_directed(node, Direction::Incoming);
+            to_visit.extend(before.filter(|&before| batch_of(before) == Some(batch) && seen.insert(before)));
+            if is_temporary(plan, node) && has_ended(node) {
+                found.entry(batch).or_default().push(node);
+            }
+        }
+    }
+    if !found.is_empty() {
+        let order = petgraph::algo::toposort(graph, None).expect("a plan has no cycle");
+        let rank: HashMap<_, _> = order.into_iter().zip(0..).collect();
+        found.values_mut().for_each(|nodes| nodes.sort_by_key(|node| rank[node]));
+    }
+    found
+}
+
+/// For each rolling stage, the last batch that has been changed or undone.
+fn last_batches(context: &Context, plan: &Plan) -> HashMap<usize, usize> {
+    let (state, mut last) = (context.journal.state(), HashMap::new());
+    for node in plan.graph().node_weights() {
+        if state
+            .node(&node.id)
+            .is_some_and(|node| node.changed() || node.undo.as_ref().is_some_and(|undo| !undo.temporary))
+        {
+            let batches = enclosing(plan, node.section).map(|section| &plan.sections()[section]);
+            for (stage, batch) in batches.filter_map(|section| section.parent.zip(section.batch)) {
+                last.entry(stage).and_modify(|last: &mut usize| *last = batch.max(*last)).or_insert(batch);
+            }
+        }
+    }
+    last
+}
