@@ -12,11 +12,16 @@ pve ansible_host=192.0.2.10
 ";
 
 fn graph(recipe: &str, hosts: &str, settings: &str) -> Ran {
+    graph_with(recipe, hosts, settings, &[])
+}
+
+fn graph_with(recipe: &str, hosts: &str, settings: &str, options: &[&str]) -> Ran {
     let sandbox = Sandbox::new();
     let inventory = sandbox.write("hosts", hosts);
     let recipe = format!("{}/../recipes/{recipe}.kf", env!("CARGO_MANIFEST_DIR"));
     let mut words = vec!["graph", &recipe, "--format", "json", "-i", inventory.to_str().unwrap()];
     words.extend(settings.split(' ').flat_map(|setting| ["--set", setting]));
+    words.extend(options);
     sandbox.kflow(&words)
 }
 
@@ -73,6 +78,21 @@ fn an_upgrade_takes_control_planes_singly_and_then_workers_in_batches() {
             "workers.node.drain.cordon@w3",
         ],
     );
+}
+
+#[test]
+fn gates_and_the_backup_stay_under_a_limit() {
+    let limited = graph_with("upgrade", HOSTS, "batch=1", &["--limit", "w2"]).ok().never_says("node.kubeadm@cp1");
+    let gates = ["preflight.identify.own@cp3", "preflight.allowed.versions@cp1", "etcd.backup.fetch@cp1"];
+    assert_order(&limited, &[&gates[..], &["workers.node.kubeadm@w2"]].concat());
+}
+
+#[test]
+fn every_recipe_that_changes_a_cluster_has_the_one_claim() {
+    for (name, text) in kflow_stdlib::recipes() {
+        let changes_nothing = ["doctor", "etcd-backup"].contains(name);
+        assert_eq!(text.contains("\nclaim \"kubernetes\"\n"), !changes_nothing, "{name}");
+    }
 }
 
 #[test]
