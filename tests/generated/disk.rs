@@ -157,7 +157,8 @@ impl Disk {
         (self.body(&name) != Some(&Body::Folder)).then_some(())?;
         self.remove(path)?;
         self.create(&name, Body::Link(target.into()), 0o777);
-        Some(())
+        // A link that leads to itself is no way to replace a file.
+        self.resolve(path, true).map(drop)
     }
 
     pub fn remove(&mut self, path: &str) -> Option<()> {
