@@ -85,6 +85,12 @@ impl Trial {
         if forward {
             assert_eq!(log, self.undisturbed_log, "{context}");
         }
+        // A host is drained again for the way back, but never twice in a row.
+        for host in 1..=self.hosts {
+            let pair = [format!("drain h{host}"), format!("enable h{host}")];
+            let seen: Vec<_> = log.extract_if(.., |line| pair.contains(line)).collect();
+            assert!(seen.len() <= 4 && seen.chunks(2).all(|seen| seen == pair), "{context}: {seen:?}");
+        }
         let count = log.len();
         log.sort();
         log.dedup();
@@ -160,7 +166,7 @@ fn a_crash_at_every_boundary_of_a_rollback_resumes_backward() {
         let resumed = trial.fleet.kflow(&["resume"]);
         assert_eq!(resumed.code, 0, "killed before record {record} of the rollback: {resumed}");
         trial.fleet.tree().assert_same(&trial.start, &format!("killed before record {record} of the rollback"));
-        assert_eq!(trial.fleet.log(), ["drain h1", "migrate h1", "enable h1", "revert h1"]);
+        assert_eq!(trial.fleet.log(), ["drain h1", "migrate h1", "enable h1", "drain h1", "revert h1", "enable h1"]);
     }
 }
 

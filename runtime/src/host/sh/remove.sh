@@ -27,7 +27,7 @@ k_can_link_here() {
 
 k_remove_by_copy() {
     if ! cp -a "$k_path" "$k_backup.part"; then
-        k_fail "can't copy $k_path to $k_run"
+        k_fail "can't move $k_path to $k_run"
     elif ! k_original=$(k_survey_tree "$k_path") || [ "$k_original" != "$(k_survey_tree "$k_backup.part")" ]; then
         k_refuse_copy "a copy would lose hard links, owners or modes"
     elif { sync -f "$k_run" 2>/dev/null || sync; } && mv "$k_path" "$k_new"; then
