@@ -16,7 +16,7 @@ fn files(pattern: &str) -> Vec<PathBuf> {
 
 #[test]
 fn the_reference_is_current() {
-    for chapter in ["actions", "statements", "functions", "std", "recipes"] {
+    for chapter in ["actions", "statements", "functions", "tests", "std", "recipes"] {
         let made = Sandbox::new().kflow(&["doc", "--markdown", chapter]).ok().stdout;
         let page = format!("docs/reference-{chapter}.md");
         let is_current = fs::read_to_string(project().join(&page)).is_ok_and(|text| text == made);

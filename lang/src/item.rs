@@ -130,6 +130,7 @@ pub struct Member {
 pub enum MemberKind {
     Task,
     Action,
+    Fixture,
     Record,
     Function,
     Constant,

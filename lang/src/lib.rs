@@ -23,6 +23,7 @@ mod signature;
 mod source;
 mod suggest;
 mod syntax;
+pub mod testing;
 mod value;
 mod vocabulary;
 mod world;

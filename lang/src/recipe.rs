@@ -9,17 +9,22 @@ use crate::diagnostic::Diagnostics;
 use crate::eval::program::Program;
 use crate::files::Files;
 use crate::inputs::Inputs;
-use crate::item::{GroupDoc, Member};
+use crate::item::{GroupDoc, Item, Member};
 use crate::language::Language;
 use crate::limits;
 use crate::plan::{self, Plan};
 use crate::shape::Field;
 use crate::signature::{FunctionDoc, Param, Signature, Type};
-use crate::source::{FileId, Loader, Snapshot, Sources};
+use crate::source::{FileId, Loader, Location, Snapshot, Sources, Span};
+use crate::testing::{Fixture, Test};
 
 /// A recipe without static errors. It is cheap to clone.
 #[derive(Clone)]
-pub struct Recipe(Arc<Compiled>);
+pub struct Recipe {
+    compiled: Arc<Compiled>,
+    /// The test whose own hosts and steps follow those of the file.
+    test: Option<usize>,
+}
 
 pub(crate) struct Compiled {
     pub language: Arc<Language>,
@@ -42,20 +47,23 @@ pub fn compile(language: &Arc<Language>, path: &str, loader: Arc<dyn Loader>) ->
         if diagnostics.has_errors() {
             return Err(diagnostics);
         }
-        Ok(Recipe(Arc::new(Compiled {
-            language: language.clone(),
-            files,
-            sources,
-            program,
-            declared,
-            warnings: diagnostics,
-        })))
+        Ok(Recipe {
+            test: None,
+            compiled: Arc::new(Compiled {
+                language: language.clone(),
+                files,
+                sources,
+                program,
+                declared,
+                warnings: diagnostics,
+            }),
+        })
     })
 }
 
 impl Recipe {
     pub(crate) fn compiled(&self) -> &Compiled {
-        &self.0
+        &self.compiled
     }
 
     /// The name that `recipe "NAME"` gives, or else the file's without its folder and extension.
@@ -70,59 +78,85 @@ impl Recipe {
     }
 
     pub fn path(&self) -> &str {
-        &self.0.sources.file(FileId::default()).path
+        &self.compiled.sources.file(FileId::default()).path
     }
 
     pub fn language(&self) -> &Arc<Language> {
-        &self.0.language
+        &self.compiled.language
     }
 
     /// The comment that opens the file.
     pub fn doc(&self) -> &str {
-        &self.0.declared.doc
+        &self.compiled.declared.doc
     }
 
     pub fn warnings(&self) -> &Diagnostics {
-        &self.0.warnings
+        &self.compiled.warnings
     }
 
     pub fn params(&self) -> &[Param] {
-        &self.0.declared.params
+        &self.compiled.declared.params
     }
 
     /// The groups declared with `group`.
     pub fn groups(&self) -> &[GroupDoc] {
-        &self.0.declared.groups
+        &self.compiled.declared.groups
     }
 
     /// The tasks of the file itself.
     pub fn tasks(&self) -> Vec<Signature> {
-        self.0.declared.tasks[self.0.declared.first_own_task..].iter().map(|task| task.signature.clone()).collect()
+        self.compiled.declared.tasks[self.compiled.declared.first_own_task..]
+            .iter()
+            .map(|task| task.signature.clone())
+            .collect()
     }
 
     /// The functions of the file itself.
     pub fn functions(&self) -> Vec<FunctionDoc> {
-        self.0.declared.own_functions.clone()
+        self.compiled.declared.own_functions.clone()
     }
 
     /// What the file declares for others to use, in the order written. What is `internal` is left out.
     pub fn members(&self) -> &[Member] {
-        &self.0.declared.members
+        &self.compiled.declared.members
+    }
+
+    pub fn tests(&self) -> &[Test] {
+        &self.compiled.declared.tests
+    }
+
+    pub fn fixture(&self, number: usize) -> &Fixture {
+        &self.compiled.declared.fixtures[number]
+    }
+
+    /// The file, with the hosts, steps and calls that one of its [`Self::tests`] holds.
+    pub fn with_test(&self, index: usize) -> Recipe {
+        Recipe { test: Some(index), ..self.clone() }
+    }
+
+    /// What the planner expands, block by block.
+    pub(crate) fn blocks(&self) -> impl Iterator<Item = &[Item]> {
+        let of_test = self.test.map(|index| self.tests()[index].items.as_slice());
+        std::iter::once(self.compiled.declared.items.as_slice()).chain(of_test)
+    }
+
+    pub fn locate(&self, span: Span) -> Location {
+        self.compiled.sources.locate(span)
     }
 
     /// The parameters with their whole types.
     pub fn fields(&self) -> impl Iterator<Item = &Field> {
-        self.0.declared.param_sources.iter().map(|source| &source.field)
+        self.compiled.declared.param_sources.iter().map(|source| &source.field)
     }
 
     /// Every file and environment value read so far. A `std` module is there as `std/NAME`.
     pub fn snapshot(&self) -> Snapshot {
-        self.0.files.snapshot()
+        self.compiled.files.snapshot()
     }
 
     /// The environment values that were read for a secret, and so are not in the snapshot.
     pub fn secret_env(&self) -> std::collections::BTreeMap<String, String> {
-        self.0.files.unsaved_env()
+        self.compiled.files.unsaved_env()
     }
 
     /// The parameters that need a value and have none.

@@ -1,6 +1,7 @@
 //! Source files and places in them.
 
 use std::collections::BTreeMap;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::io;
 use std::ops::Range;
 use std::path::{Component, Path, PathBuf};
@@ -101,6 +102,8 @@ pub(crate) struct Source {
     pub text: String,
     /// It is one of the `std` modules.
     pub standard: bool,
+    /// The same for two copies of one text, within one process.
+    pub digest: u64,
     line_starts: Vec<usize>,
 }
 
@@ -108,7 +111,8 @@ impl Source {
     pub fn new(path: &str, saved: &str, standard: bool) -> Source {
         let text = saved.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n");
         let line_starts = std::iter::once(0).chain(text.match_indices('\n').map(|(at, _)| at + 1)).collect();
-        Source { path: path.into(), text, standard, line_starts }
+        let digest = BuildHasherDefault::<DefaultHasher>::default().hash_one(&text);
+        Source { path: path.into(), text, standard, digest, line_starts }
     }
 
     /// The line that holds a byte, counted from 0.

@@ -20,6 +20,8 @@ pub struct Kflow {
     pub(crate) actions: Arc<HashMap<String, Arc<dyn Action>>>,
     pub(crate) backend: Backend,
     pub(crate) files: Files,
+    /// In a test: the recipe of the runs that are taken up again, which may not be a file of its own.
+    pub(crate) planned: Option<Recipe>,
 }
 
 /// Actions and functions are registered before a recipe is loaded, so that checking knows them.
@@ -115,6 +117,7 @@ impl Builder {
             actions: Arc::new(self.actions),
             backend: Arc::new(move |caller| Arc::new(Pool::new(routed.clone(), caller))),
             files: self.files,
+            planned: None,
         }
     }
 }

@@ -34,7 +34,9 @@ pub mod render;
 mod resume;
 mod run;
 mod secret;
+pub mod simulation;
 mod sync;
+pub mod testing;
 pub mod transport;
 
 pub use async_trait::async_trait;

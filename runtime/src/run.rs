@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
 use kflow_lang::{Input, Plan, Type, Value, Work};
+use tokio::sync::oneshot;
 
 use crate::builder::Kflow;
 use crate::control::{Control, names_step};
@@ -20,6 +21,9 @@ use crate::operator::Operator;
 use crate::outcome::{Origin, Outcome, RunState};
 use crate::resume::Reopened;
 use crate::secret::{Fingerprint, Secrets};
+
+/// By the id of the step.
+pub(crate) type Outputs = BTreeMap<String, indexmap::IndexMap<String, Value>>;
 
 /// How far a run goes back when it fails.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -42,6 +46,8 @@ pub struct Run {
     store: Option<Store>,
     notes: BTreeMap<String, serde_json::Value>,
     pub(crate) reopened: Option<Box<Reopened>>,
+    /// Is sent the steps' outputs when the run has ended.
+    pub(crate) outputs: Option<oneshot::Sender<Outputs>>,
 }
 
 impl Kflow {
@@ -69,7 +75,7 @@ impl Kflow {
 impl Run {
     pub(crate) fn new(kflow: &Kflow, plan: Plan, purpose: Purpose) -> Self {
         let (options, notes) = Default::default();
-        Self { kflow: kflow.clone(), plan, purpose, options, store: None, notes, reopened: None }
+        Self { kflow: kflow.clone(), plan, purpose, options, store: None, notes, reopened: None, outputs: None }
     }
 
     /// Journals the run there. Without a store it can undo a failure, but it can't be resumed.
@@ -214,8 +220,18 @@ impl Run {
             }
         };
         let context = Context::new(&self.kflow, (id, &recipe), self.purpose, self.plan, journal, secrets, self.options);
-        exec::drive(Arc::new(context), &recipe, before).await
+        let context = Arc::new(context);
+        let outcome = exec::drive(context.clone(), &recipe, before).await;
+        drop(self.outputs.map(|reader| reader.send(outputs_of(&context))));
+        outcome
     }
+}
+
+fn outputs_of(context: &Context) -> Outputs {
+    let state = context.journal.state();
+    let finished = state.nodes.iter().filter_map(|(id, node)| Some((id, &node.finished.as_ref()?.outputs)));
+    let open = |(name, sealed): (&String, _)| Some((name.clone(), context.secrets.open(sealed).ok()?));
+    finished.map(|(id, outputs)| (id.clone(), outputs.iter().filter_map(open).collect())).collect()
 }
 
 impl IntoFuture for Run {

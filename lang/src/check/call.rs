@@ -31,6 +31,9 @@ impl Checker<'_> {
         if method && let Some(printed) = self.module_call(whole, name, arguments) {
             return printed;
         }
+        if self.subject.is_some() && name.text == "ran" && (1..=2).contains(&arguments.len()) {
+            return format!("{}kf_ran([{}])", self.printer.mark(name.span), self.print_all(arguments));
+        }
         let counts = self.built_in_counts(&name.text);
         let is_built_in = counts.contains(&arguments.len());
         if let Some(&own) = self.module().functions.get(&name.text)

@@ -170,6 +170,7 @@ impl Module {
         self.globals.contains_key(name)
             || self.functions.contains_key(name)
             || self.tasks.contains_key(name)
+            || self.actions.contains_key(name)
             || self.records.contains_key(name)
     }
 
@@ -178,6 +179,7 @@ impl Module {
         self.globals.extend(holder.globals.get(new).map(|found| (old.into(), found.clone())));
         self.functions.extend(holder.functions.get(new).map(|found| (old.into(), *found)));
         self.tasks.extend(holder.tasks.get(new).map(|found| (old.into(), *found)));
+        self.actions.extend(holder.actions.get(new).map(|found| (old.into(), *found)));
         self.records.extend(holder.records.get(new).map(|found| (old.into(), found.clone())));
         self.moved.insert(old.into(), (holder.path.clone(), new.into()));
     }

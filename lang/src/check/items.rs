@@ -65,7 +65,7 @@ impl Checker<'_> {
         None
     }
 
-    fn item(&mut self, statement: &Statement, container: Container) -> Option<Item> {
+    pub(super) fn item(&mut self, statement: &Statement, container: Container) -> Option<Item> {
         let (span, top) = (statement.span, container == Container::TOP);
         let nested = Container { nested: true, ..container };
         let recipe_only = container.owner == Owner::File && !self.module().main;
@@ -81,6 +81,21 @@ impl Checker<'_> {
             StatementKind::Record { name, fields } if top => {
                 self.check_field_defaults(name, fields);
                 return None;
+            }
+            StatementKind::Test { name, body } if top => {
+                self.test(name, body, span);
+                return None;
+            }
+            StatementKind::Fixture(fixture) if top => {
+                self.fixture(fixture);
+                return None;
+            }
+            StatementKind::Given { .. } | StatementKind::Answer { .. } => {
+                return self.misplaced(
+                    statement,
+                    "must be in a test or a fixture",
+                    "put it in `test \"NAME\" { ... }`",
+                );
             }
             StatementKind::Defaults(lines) => {
                 self.take_defaults(lines);
@@ -149,7 +164,7 @@ impl Checker<'_> {
             StatementKind::LetRun { .. } => {
                 return self.misplaced(statement, "with `run` must be in a step", "put it in `step NAME { ... }`");
             }
-            StatementKind::Output { .. } | StatementKind::Rollback(_) => {
+            StatementKind::Output { .. } | StatementKind::Rollback(_) | StatementKind::Invoke { .. } => {
                 return self.misplaced(statement, "must be in a step", "put it in `step NAME { ... }`");
             }
             _ => return self.misplaced(statement, "must be at the top level of the file", "move it out of this block"),

@@ -3,6 +3,7 @@
 mod access;
 mod after;
 mod arguments;
+mod assign;
 mod call;
 mod defaults;
 mod expect;
@@ -16,9 +17,11 @@ mod module;
 mod names;
 mod outline;
 mod print;
+mod routine;
 mod step;
 mod task;
 pub mod template;
+mod test;
 mod types;
 
 use std::collections::{BTreeSet, HashMap};
@@ -32,6 +35,7 @@ use crate::language::Language;
 use crate::shape::Shape;
 use crate::signature::{FunctionDoc, Param};
 use crate::source::{Sources, Span};
+use crate::testing::{Fixture, Test};
 
 pub use infer::CURSOR;
 pub use module::Module;
@@ -53,6 +57,9 @@ pub struct Declarations {
     pub first_own_task: usize,
     pub own_functions: Vec<FunctionDoc>,
     pub members: Vec<Member>,
+    /// The tests of the file itself.
+    pub tests: Vec<Test>,
+    pub fixtures: Vec<Fixture>,
     /// The defaults of records' fields, by their numbers.
     pub field_defaults: HashMap<usize, Expr>,
     pub params: Vec<Param>,
@@ -128,6 +135,8 @@ pub struct Checker<'a> {
     /// What the function being checked must give.
     result: Option<std::sync::Arc<crate::shape::Field>>,
 
+    /// Set in the lines of a test.
+    subject: Option<test::Subject>,
     phase: Phase,
     /// What the expression being checked has read so far.
     summary: Summary,
@@ -170,6 +179,7 @@ impl<'a> Checker<'a> {
             at_cursor: None,
             defaults: defaults::Defaults::default(),
             result: None,
+            subject: None,
             phase: Phase::Planning,
             summary: Summary::default(),
             calls: Vec::new(),

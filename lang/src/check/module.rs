@@ -12,8 +12,9 @@ use crate::item::{Member, MemberKind, Task};
 use crate::shape::{Field, Record};
 use crate::signature::{Signature, Type};
 use crate::source::{Source, Span, normalise};
-use crate::syntax::ast::{Call, Expr, ExprKind, Name, Statement, StatementKind};
+use crate::syntax::ast::{Call, Expr, ExprKind, Name, Routine, Statement, StatementKind};
 use crate::syntax::{self, File};
+use crate::testing::Fixture;
 
 #[derive(Clone, Default)]
 pub struct Module {
@@ -26,6 +27,8 @@ pub struct Module {
     pub globals: BTreeMap<String, Declared>,
     pub functions: BTreeMap<String, usize>,
     pub tasks: BTreeMap<String, (usize, Span)>,
+    pub actions: BTreeMap<String, (usize, Span)>,
+    pub fixtures: BTreeMap<String, (usize, Span)>,
     pub records: BTreeMap<String, Arc<Record>>,
     pub internal: BTreeSet<String>,
     /// The members that are here only for old recipes, each with the module that has it now and its name there.
@@ -117,6 +120,9 @@ impl Checker<'_> {
             StatementKind::Task { name, .. } => {
                 (MemberKind::Task, name, self.declared.tasks[module.tasks[&name.text].0].fields.clone(), None)
             }
+            StatementKind::Fixture(Routine { name, .. }) => {
+                (MemberKind::Fixture, name, self.declared.fixtures[module.fixtures[&name.text].0].fields.clone(), None)
+            }
             StatementKind::Function { name, .. } => {
                 let function = &self.functions[module.functions[&name.text]];
                 let fields = function.fields.iter().map(|field| Field::clone(field)).collect();
@@ -170,6 +176,17 @@ impl Checker<'_> {
                 (name, first.map(|first| self.functions[first].span))
             }
             StatementKind::Record { name, .. } => (name, None),
+            StatementKind::Fixture(Routine { name, parameters, .. }) => {
+                let fields = parameters.iter().map(|parameter| self.parameter(parameter, false)).collect();
+                let number = self.declared.fixtures.len();
+                self.declared.fixtures.push(Fixture {
+                    parameters: Vec::new(),
+                    lines: Arc::default(),
+                    fields,
+                    doc: doc(),
+                });
+                (name, self.module_mut().fixtures.insert(name.text.clone(), (number, name.span)).map(|(_, span)| span))
+            }
             StatementKind::Task { name, parameters, .. } => {
                 let fields: Vec<_> = parameters.iter().map(|parameter| self.parameter(parameter, false)).collect();
                 let params = fields.iter().map(|field| field.param.clone()).collect();
@@ -241,7 +258,7 @@ impl Checker<'_> {
             }
             _ => {}
         }
-        let in_task = in_task || matches!(statement.kind, StatementKind::Task { .. });
+        let in_task = in_task || matches!(statement.kind, StatementKind::Task { .. } | StatementKind::Test { .. });
         statement.children().for_each(|child| self.find_hosts(child, in_task));
     }
 

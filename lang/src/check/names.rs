@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use super::test::Subject;
 use super::{Checker, Phase};
 use crate::eval::code::{Slot, Summary, Traits, Variable};
 use crate::source::Span;
@@ -172,6 +173,9 @@ impl Checker<'_> {
         }
         if let Some(&function) = self.module().functions.get(name) {
             return Resolved::Printed(self.function_as_closure(function, span));
+        }
+        if self.subject == Some(Subject::Recipe) {
+            return Resolved::Slot(Slot::Named(name.into()));
         }
         self.unknown_name(name, span);
         Resolved::Printed("()".into())

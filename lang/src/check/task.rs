@@ -9,7 +9,6 @@ use crate::signature::{Param, Type};
 use crate::source::Span;
 use crate::suggest::did_you_mean;
 use crate::syntax::ast::{self, Call, ExprKind, Label, Name, Statement};
-use crate::value::Value;
 
 impl Checker<'_> {
     pub(super) fn task(&mut self, name: &Name, parameters: &[ast::Parameter], body: &[Statement]) {
@@ -21,10 +20,7 @@ impl Checker<'_> {
         let outer = replace(&mut self.block, self.outline.tasks[index]);
         self.scoped(|checker| {
             for (parameter, field) in parameters.iter().zip(checker.declared.tasks[index].fields.clone()) {
-                let absent = ast::Expr { span: parameter.name.span, kind: ExprKind::Literal(Value::Unit) };
-                let default = parameter.default.as_ref().or(field.shape.is_optional().then_some(&absent));
-                let default = default.map(|default| checker.shaped(default, Phase::OnHost, &field));
-                checker.note_parameter(&parameter.name, &field.shape);
+                let default = checker.parameter_default(parameter, &field, Phase::OnHost);
                 let variable = checker.declare_bound(&parameter.name, field.param.kind == Type::Secret, false);
                 checker.declared.tasks[index].parameters.push((variable, default));
             }

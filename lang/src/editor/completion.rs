@@ -9,6 +9,7 @@ use crate::signature::{FunctionDoc, Signature, Type};
 use crate::source::Source;
 use crate::syntax::FORMS;
 use crate::syntax::ast::StatementKind;
+use crate::testing::{given_verbs, test_verbs};
 use crate::vocabulary::{self, WATCH_CHECK};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -85,10 +86,18 @@ impl Completer<'_, '_> {
             ("call", None) if words.len() == 1 => {
                 self.tasks(self.checker.module()).into_iter().chain(self.modules()).collect()
             }
+            (_, Some(_))
+                if words.len() == 1
+                    && let Some(module) = self.import(verb) =>
+            {
+                self.routines(module)
+            }
             (_, Some(path)) => self.members(&path),
             ("after", _) => self.steps(&[]),
             ("param", _) if starts_type && !before.contains(['=', ',']) => self.types(&[]),
-            ("task" | "action" | "fn", _) if starts_type && self.cursor.open == ["("] => self.types(&TASK_ONLY_TYPES),
+            ("task" | "action" | "fixture" | "fn", _) if starts_type && self.cursor.open == ["("] => {
+                self.types(&TASK_ONLY_TYPES)
+            }
             ("record", _) if starts_type && self.cursor.open == ["{"] => self.types(&TASK_ONLY_TYPES),
             ("let" | "output", _) if starts_type && !before.contains('=') => self.types(&TASK_ONLY_TYPES),
             ("fn", _) if before.trim_end().ends_with("->") => self.types(&TASK_ONLY_TYPES),
@@ -105,8 +114,31 @@ impl Completer<'_, '_> {
         self.cursor.around.iter().any(|statement| is_kind(&statement.kind))
     }
 
+    fn in_step(&self) -> bool {
+        self.within(|kind| matches!(kind, StatementKind::Step { .. } | StatementKind::Action(_)))
+    }
+
+    /// The verbs of the `test`, `given` or `fixture` that the cursor is directly in.
+    fn testing_verbs(&self) -> Option<&'static [Signature]> {
+        if self.within(|kind| matches!(kind, StatementKind::Given { .. } | StatementKind::Fixture(_))) {
+            return Some(given_verbs());
+        }
+        (self.within(|kind| matches!(kind, StatementKind::Test { .. })) && !self.in_step()).then(test_verbs)
+    }
+
+    /// A module's actions in a step, and its fixtures in a `given`.
+    fn routines(&self, module: &Module) -> Vec<Completion> {
+        let table = if self.in_step() { &module.actions } else { &module.fixtures };
+        table.keys().filter(|name| module.offers(name)).map(|name| plain(name, Sort::Action)).collect()
+    }
+
     fn verbs(&self) -> Vec<Completion> {
-        let in_step = self.within(|kind| matches!(kind, StatementKind::Step { .. }));
+        let in_step = self.in_step();
+        if let Some(verbs) = self.testing_verbs() {
+            let keywords = ["given", "let", "if", "for", "host", "call", "step"].map(|word| plain(word, Sort::Keyword));
+            let verbs = verbs.iter().map(|verb| of_signature(verb, Sort::Action));
+            return verbs.chain(keywords).chain(self.routines(self.checker.module())).chain(self.modules()).collect();
+        }
         let wanted: &[&str] = if self.within(|kind| matches!(kind, StatementKind::Watch(_))) {
             return vec![of_signature(&WATCH_CHECK, Sort::Keyword)];
         } else if self.within(|kind| matches!(kind, StatementKind::Defaults(_))) {
@@ -123,7 +155,7 @@ impl Completer<'_, '_> {
         } else {
             &[
                 "use", "param", "let", "host", "group", "fn", "task", "call", "step", "stage", "parallel", "if", "for",
-                "require", "record", "internal", "defaults",
+                "require", "record", "action", "fixture", "test", "internal", "defaults",
             ]
         };
         let forms = FORMS.iter().filter(|(keyword, _)| wanted.contains(keyword));
@@ -148,6 +180,7 @@ impl Completer<'_, '_> {
                 detail: "rollback { ... }, or rollback none".into(),
                 ..plain("rollback", Sort::Keyword)
             });
+            found.extend(self.routines(self.checker.module()).into_iter().chain(self.modules()));
             found.extend(self.language.actions().map(|action| of_signature(action, Sort::Action)));
         }
         found
@@ -159,6 +192,7 @@ impl Completer<'_, '_> {
                 let in_module = rest.first().and_then(|task| self.import(first)?.tasks.get(*task));
                 Some(&self.checker.declared.tasks[in_module.or(self.checker.module().tasks.get(*first))?.0].signature)
             }
+            [verb, ..] if let Some(verbs) = self.testing_verbs() => verbs.iter().find(|known| known.name == *verb),
             ["check", ..] if self.within(|kind| matches!(kind, StatementKind::Watch(_))) => Some(&WATCH_CHECK),
             ["let", _, "run", ..] => self.language.signature("run"),
             _ => vocabulary::statement(words.first()?).or(self.language.signature(words[0])),

@@ -1,7 +1,7 @@
 //! Where the cursor is. The statement around it rarely parses, so its text up to the cursor is scanned by hand.
 
 use crate::source::Source;
-use crate::syntax::ast::{Name, Statement, StatementKind};
+use crate::syntax::ast::{Name, Routine, Statement, StatementKind};
 
 pub struct Cursor<'a> {
     /// The statements that hold the cursor, outermost first.
@@ -47,7 +47,9 @@ impl<'a> Cursor<'a> {
                 StatementKind::Function { parameters, .. } => {
                     cursor.variables.extend(parameters.iter().map(|(name, _)| name))
                 }
-                StatementKind::Task { parameters, .. } => {
+                StatementKind::Task { parameters, .. }
+                | StatementKind::Action(Routine { parameters, .. })
+                | StatementKind::Fixture(Routine { parameters, .. }) => {
                     cursor.variables.extend(parameters.iter().map(|parameter| &parameter.name))
                 }
                 _ => {}
@@ -84,19 +86,14 @@ impl<'a> Cursor<'a> {
 }
 
 fn has_block(statement: &Statement) -> bool {
-    use StatementKind::{Defaults, For, If, Parallel, Rollback, Stage, Step, Task, Watch};
-    matches!(
-        statement.kind,
-        Step { .. }
-            | Stage(_)
-            | Watch(_)
-            | Task { .. }
-            | Parallel(_)
-            | Rollback(_)
-            | Defaults(_)
-            | For { .. }
-            | If { .. }
-    )
+    use StatementKind::{
+        Action, Answer, Defaults, Fixture, For, Given, If, Parallel, Rollback, Stage, Step, Task, Test, Watch,
+    };
+    matches!(statement.kind, Step { .. } | Stage(_) | Watch(_) | Task { .. } | Parallel(_) | Rollback(_) | Defaults(_))
+        || matches!(
+            statement.kind,
+            For { .. } | If { .. } | Action(_) | Fixture(_) | Test { .. } | Given { .. } | Answer { .. }
+        )
 }
 
 const QUOTES: [&str; 5] = ["\"\"\"", "```", "\"", "`", "'"];

@@ -232,6 +232,8 @@ fn symbols(source: &Source, statement: &Statement) -> Vec<Symbol> {
         StatementKind::Let { name, .. } | StatementKind::Output { name, .. } => (name.span, Sort::Variable),
         StatementKind::Host { label, .. } | StatementKind::Group { label, .. } => (label.value.span, Sort::Host),
         StatementKind::Function { name, .. } => (name.span, Sort::Function),
+        StatementKind::Action(routine) | StatementKind::Fixture(routine) => (routine.name.span, Sort::Action),
+        StatementKind::Test { name, .. } => (name.span, Sort::Stage),
         StatementKind::Record { name, .. } => (name.span, Sort::Value),
         StatementKind::Task { name, .. } => (name.span, Sort::Task),
         StatementKind::Call(call) => (call.label.as_ref().map_or(call.task.span, |label| label.value.span), Sort::Task),

@@ -5,9 +5,11 @@ use std::sync::Arc;
 use rhai::{Array, Dynamic, Engine, NativeCallContext as Call};
 
 use super::access::good_stdout;
+use super::code::Slot;
 use super::context::{Context, Native, Trouble, hole_text, serve};
 use crate::diagnostic::Diagnostic;
 use crate::source::{WORKING_FOLDER, normalise};
+use crate::testing::Pattern;
 use crate::value::{CommandResult, Value};
 use crate::vocabulary;
 use crate::world::{EvalError, Fault, Probe};
@@ -60,6 +62,20 @@ fn probe(context: &Context, name: &str, arguments: Array) -> Result<Dynamic, Tro
     let host = arguments.first().and_then(Value::as_host).map(String::from);
     arguments.drain(..usize::from(host.is_some()));
     Ok(context.evaluation.world.probe(host.as_deref(), parse_probe(name, arguments)?)?.into_dynamic())
+}
+
+/// In a test: whether the last run changed any host, or the one named, with a command that matches.
+fn ran(context: &Context, arguments: Array) -> Result<bool, Trouble> {
+    let mut arguments = arguments.into_iter().map(Value::from_dynamic).collect::<Result<Vec<_>, _>>()?;
+    let pattern = Pattern::of(&arguments.pop().unwrap_or(Value::Unit))?;
+    let (local, keys) = match arguments.pop() {
+        Some(Value::Host(name)) => ("machines", vec![name.into(), "commands".into()]),
+        Some(other) => return Err(format!("`ran` asks one host, not {}", other.type_name()).into()),
+        None => ("commands", Vec::new()),
+    };
+    context.pick(&Slot::Local(local.into()), &keys, |commands| {
+        Ok(commands?.as_list().unwrap_or_default().iter().filter_map(Value::as_text).any(|text| pattern.matches(text)))
+    })
 }
 
 impl Context {
@@ -139,6 +155,7 @@ pub fn register(engine: &mut Engine) {
             context.template(&path, Value::from_dynamic(vars)?)
         })
     });
+    engine.register_fn("kf_ran", |call: Call, arguments: Array| serve(&call, |context| ran(context, arguments)));
     engine.register_fn("local_path", |call: Call, path: &str| {
         serve(&call, |context| {
             let path = context.scene().recipe.compiled().sources.resolve_path(context.span_of(&call), path);

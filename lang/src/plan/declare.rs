@@ -10,6 +10,7 @@ use crate::eval::code::{Expr, Traits, Variable};
 use crate::eval::env::{Binding, Env, Held};
 use crate::inputs::InventoryHost;
 use crate::item::Item;
+use crate::recipe::Recipe;
 use crate::source::Span;
 use crate::suggest::did_you_mean;
 use crate::value::Value;
@@ -20,7 +21,8 @@ use crate::world::World;
 type Jumps<'a> = Vec<(String, &'a Expr, Env)>;
 
 impl Planner<'_> {
-    pub(super) fn declare_hosts(&mut self, declared: &Declarations) {
+    pub(super) fn declare_hosts(&mut self, recipe: &Recipe) {
+        let declared = &recipe.compiled().declared;
         let fleet = &mut self.scene_mut().fleet;
         declared
             .groups
@@ -33,7 +35,7 @@ impl Planner<'_> {
         }
         self.take_inventory(declared);
         let mut jumps = Jumps::new();
-        self.declare(declared, &declared.items, Env::default(), &mut jumps);
+        recipe.blocks().for_each(|items| self.declare(declared, items, Env::default(), &mut jumps));
         self.scene_mut().fleet.freeze();
         for (host, jump, env) in jumps {
             let setting = self.setting(jump, &env);
@@ -43,7 +45,7 @@ impl Planner<'_> {
         let has_hosts = self.scene.fleet.members(ALL).is_some_and(|all| !all.is_empty());
         self.hostless = !has_hosts
             && declared.groups.is_empty()
-            && !declared.items.iter().any(|item| item.declares_hosts(&declared.tasks));
+            && !recipe.blocks().flatten().any(|item| item.declares_hosts(&declared.tasks));
         if self.hostless {
             self.scene_mut().fleet.add_local();
         }

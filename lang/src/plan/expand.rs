@@ -9,6 +9,7 @@ use crate::eval::code::{Code, Expr, Slot, Traits, Variable};
 use crate::eval::env::Env;
 use crate::item::{After, Header, Item, Task};
 use crate::limits;
+use crate::recipe::Recipe;
 use crate::source::Span;
 
 pub enum Unit {
@@ -62,9 +63,10 @@ impl Unit {
 }
 
 impl Planner<'_> {
-    pub(super) fn expand_recipe(&mut self, items: &[Item]) -> Vec<Unit> {
+    pub(super) fn expand_recipe(&mut self, recipe: &Recipe) -> Vec<Unit> {
         let local = self.hostless.then(|| Arc::new([self.scene_mut().fleet.add_local()].into()));
-        let units = self.expand(items, Env::default(), local.as_ref());
+        let units: Vec<_> =
+            recipe.blocks().flat_map(|items| self.expand(items, Env::default(), local.as_ref())).collect();
         units.iter().for_each(|unit| self.check_rolling(unit, false));
         units
     }

@@ -106,6 +106,13 @@ impl Plan {
         Plan(Arc::new(Planned { scene, inputs, graph, ids, sections, secrets, warnings }))
     }
 
+    /// A plan without steps that evaluates this one's expressions among the hosts of `subject`, and this machine.
+    pub fn among_hosts_of(&self, subject: &Plan) -> Plan {
+        let mut scene = Scene { fleet: subject.0.scene.fleet.clone(), ..Scene::clone(&self.0.scene) };
+        scene.fleet.add_local();
+        Plan::new(Arc::new(scene), Inputs::default(), Layout::default(), Vec::new(), Diagnostics::default())
+    }
+
     pub fn recipe(&self) -> &Recipe {
         &self.0.scene.recipe
     }
@@ -162,6 +169,11 @@ impl Plan {
     /// The value has the type that its place asks for: a duration for `timeout`, a host for `via`, a list for `for`.
     pub fn eval(&self, expr: &Expr, frame: &Frame, world: Arc<dyn World>) -> Result<Value, EvalError> {
         Context::new(&self.0.scene, expr, frame, world).evaluate().map(Arc::unwrap_or_clone)
+    }
+
+    /// Like [`Self::eval`], for an option. One of an optional type that is absent gives `None`.
+    pub fn option(&self, expr: &Expr, frame: &Frame, world: Arc<dyn World>) -> Result<Option<Value>, EvalError> {
+        Ok(Some(self.eval(expr, frame, world)?).filter(|value| !expr.is_left_out(value)))
     }
 
     /// Evaluates a condition. A command is probed through [`World::holds`].

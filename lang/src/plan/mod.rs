@@ -122,12 +122,12 @@ impl Planner<'_> {
         let declared = &recipe.compiled().declared;
         declared.secret_literals.iter().for_each(|text| self.world.secret(text));
         self.take_parameters(declared);
-        self.declare_hosts(declared);
+        self.declare_hosts(recipe);
         if self.problems.has_errors() {
             return None;
         }
         let limit = self.limit();
-        let units = self.expand_recipe(&declared.items);
+        let units = self.expand_recipe(recipe);
         if self.problems.has_errors() {
             return None;
         }

@@ -70,6 +70,26 @@ pub enum StatementKind {
         parameters: Vec<Parameter>,
         body: Vec<Statement>,
     },
+    Action(Routine),
+    Fixture(Routine),
+    Test {
+        name: Expr,
+        body: Vec<Statement>,
+    },
+    Given {
+        hosts: Option<Expr>,
+        body: Vec<Statement>,
+    },
+    /// An `answer` that has a block.
+    Answer {
+        line: Line,
+        body: Vec<Statement>,
+    },
+    /// `module.verb value, name: value`.
+    Invoke {
+        module: Name,
+        line: Line,
+    },
     Call(Call),
     Step {
         section: Section,
@@ -112,10 +132,22 @@ impl Statement {
             StatementKind::Step { section, .. } | StatementKind::Stage(section) | StatementKind::Watch(section) => {
                 &section.body
             }
+            StatementKind::Action(routine) | StatementKind::Fixture(routine) => &routine.body,
+            StatementKind::Test { body, .. }
+            | StatementKind::Given { body, .. }
+            | StatementKind::Answer { body, .. } => body,
             _ => &[],
         };
         own.iter().chain(self.nested())
     }
+}
+
+/// Lines that other lines use by a name: an action or a fixture.
+#[derive(Debug)]
+pub struct Routine {
+    pub name: Name,
+    pub parameters: Vec<Parameter>,
+    pub body: Vec<Statement>,
 }
 
 /// `verb value, name: value`.

@@ -9,7 +9,7 @@ use crate::source::Span;
 use crate::suggest::did_you_mean;
 
 /// Each statement that starts with a keyword, and how it is written.
-pub const FORMS: [(&str, &str); 18] = [
+pub const FORMS: [(&str, &str); 22] = [
     ("use", "use std/NAME, or use \"./file.kf\" as NAME"),
     ("param", "param NAME: TYPE = DEFAULT, doc: \"...\""),
     ("let", "let NAME = VALUE"),
@@ -21,6 +21,10 @@ pub const FORMS: [(&str, &str); 18] = [
     ("record", "record NAME { field: TYPE = DEFAULT }, with a field on each line"),
     ("internal", "internal fn ..., or the same before let, task, record or action"),
     ("defaults", "defaults { retry 3; timeout 2m }"),
+    ("action", "action NAME(name: TYPE, option: TYPE = DEFAULT) { ... }"),
+    ("fixture", "fixture NAME(name: TYPE = DEFAULT) { ... }"),
+    ("test", "test \"what it shows\" { ... }"),
+    ("given", "given HOSTS { ... }"),
     ("call", "call MODULE.TASK(name: VALUE) on HOSTS as NAME"),
     ("step", "step NAME on HOSTS { ... }"),
     ("stage", "stage NAME on HOSTS { ... }"),

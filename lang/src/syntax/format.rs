@@ -248,7 +248,10 @@ fn is_spaced((before, before_text): (Token, &str), (after, after_text): (Token, 
         (_, Rule::close_paren | Rule::close_bracket | Rule::close_bar) => false,
         (Rule::open_angle, _) | (_, Rule::open_angle | Rule::close_angle | Rule::question) => false,
         (_, Rule::open_paren)
-            if matches!(after.parent, Rule::call_arguments | Rule::function | Rule::task | Rule::call_task) =>
+            if matches!(
+                after.parent,
+                Rule::call_arguments | Rule::function | Rule::task | Rule::routine | Rule::call_task
+            ) =>
         {
             false
         }

@@ -4,7 +4,8 @@ use pest::Parser;
 use sha2::{Digest, Sha256};
 
 use super::ast::{
-    Argument, Call, Expr, ExprKind, Label, Line, Name, Parameter, Section, Statement, StatementKind, WrittenType,
+    Argument, Call, Expr, ExprKind, Label, Line, Name, Parameter, Routine, Section, Statement, StatementKind,
+    WrittenType,
 };
 use super::{Builder, Grammar, Pair, Parts, Rule, first_child, text};
 use crate::source::Span;
@@ -102,6 +103,33 @@ impl Builder<'_> {
                 name: self.name(&parts.one(Rule::key)),
                 parameters: parts.all(Rule::parameter).into_iter().map(|parameter| self.parameter(parameter)).collect(),
                 body: self.block(&mut parts),
+            },
+            Rule::routine => {
+                let routine = Routine {
+                    name: self.name(&parts.one(Rule::key)),
+                    parameters: parts
+                        .all(Rule::parameter)
+                        .into_iter()
+                        .map(|parameter| self.parameter(parameter))
+                        .collect(),
+                    body: self.block(&mut parts),
+                };
+                match parts.take(Rule::kw_action) {
+                    Some(_) => StatementKind::Action(routine),
+                    None => StatementKind::Fixture(routine),
+                }
+            }
+            Rule::test => StatementKind::Test { name: self.expr(parts.0.remove(1)), body: self.block(&mut parts) },
+            Rule::given => StatementKind::Given {
+                hosts: parts.take(Rule::expr).map(|hosts| self.expr(hosts)),
+                body: self.block(&mut parts),
+            },
+            Rule::answer => {
+                StatementKind::Answer { line: self.line(parts.one(Rule::line)), body: self.block(&mut parts) }
+            }
+            Rule::invoke => StatementKind::Invoke {
+                module: self.name(&parts.one(Rule::key)),
+                line: self.line(parts.one(Rule::line)),
             },
             Rule::call_task => StatementKind::Call(self.call(parts)),
             Rule::section => self.section(parts),

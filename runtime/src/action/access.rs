@@ -5,6 +5,7 @@ use kflow_lang::shell::quote;
 
 use super::Inspector;
 use crate::failure::Failure;
+use crate::host::Question;
 use crate::op::entry::{Access, Kind, Status};
 use crate::op::{Edit, PathOp};
 
@@ -82,5 +83,5 @@ async fn refusal(host: &Inspector<'_>, op: &PathOp) -> Result<Option<&'static st
 }
 
 async fn passes(host: &Inspector<'_>, test: &str) -> Result<bool, Failure> {
-    Ok(host.sh(test).await?.code == 0)
+    Ok(host.ask(Question::Obstacle, test).await?.code == 0)
 }

@@ -5,6 +5,7 @@ use kflow_lang::{Args, Signature, Type};
 
 use super::{Change, Inspector};
 use crate::failure::Failure;
+use crate::host::Question;
 use crate::op::entry::{Access, Account, Entry, Kind, Status};
 use crate::op::random_name;
 use crate::op::{Edit, Op, PathOp, Work};
@@ -75,7 +76,7 @@ impl<'a> Attributes<'a> {
             let Some(name) = name.filter(|name| host.is_preview() && name.parse::<u32>().is_err()) else { continue };
             let word = quote(name);
             let lookup = format!("getent {database} {word} || cut -d : -f 1 /etc/{database} | grep -xF {word}");
-            if host.sh(&lookup).await?.code != 0 {
+            if host.ask(Question::Obstacle, &lookup).await?.code != 0 {
                 return Err(host.unless_pending(Failure::new(format!("the host has no {noun} `{name}`"))));
             }
         }

@@ -3,7 +3,7 @@
 use kflow_lang::{CommandResult, Value};
 
 use crate::failure::{Failure, FailureKind};
-use crate::host::{Host, ProbeOptions};
+use crate::host::{Host, ProbeOptions, Question};
 use crate::op::entry::Kind;
 use crate::op::{Script, Work};
 
@@ -64,9 +64,14 @@ impl<'a> Inspector<'a> {
         Failure::of(FailureKind::Unknown, format!("{}, but a pending {cause} may change that", failure.message))
     }
 
-    /// Runs one of kflow's own read-only scripts, and gives its output.
-    pub(super) async fn output(&self, script: &str, doing: &str) -> Result<String, Failure> {
-        let result = self.sh(script).await?;
+    /// Runs one of kflow's own read-only scripts.
+    pub(super) async fn ask(&self, question: Question<'_>, script: &str) -> Result<CommandResult, Failure> {
+        self.target.ask(question, &Script::new(script)).await
+    }
+
+    /// The same, for the output of one that must succeed.
+    pub(super) async fn output(&self, question: Question<'_>, script: &str, doing: &str) -> Result<String, Failure> {
+        let result = self.ask(question, script).await?;
         match result.code {
             0 => Ok(result.stdout),
             code => Err(Failure::new(format!("can't {doing}")).with_output(Some(code), result.stderr)),

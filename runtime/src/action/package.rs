@@ -6,6 +6,7 @@ use kflow_lang::{Args, Signature, Type, Value};
 
 use super::{Action, Change, Inspector, list};
 use crate::failure::Failure;
+use crate::host::Question;
 use crate::op::package::{Manager, PackageOp, Steps, Task};
 use crate::op::{Op, Work, random_name};
 
@@ -44,7 +45,7 @@ impl Action for Package {
         let unlisted = survey.check_index(host, &wanted, &mut steps).await?;
         if !steps.remove.is_empty() && host.is_preview() && host.target.pretended().is_empty() {
             let check = format!("{}check_removal {}", survey.manager.functions(), steps.remove.join(" "));
-            host.output(&check, &format!("remove {}", steps.remove.join(", "))).await?;
+            host.output(Question::Obstacle, &check, &format!("remove {}", steps.remove.join(", "))).await?;
         }
         if [&steps.release, &steps.remove, &steps.install, &steps.hold].iter().all(|names| names.is_empty()) {
             return Ok(Vec::new());
@@ -154,7 +155,7 @@ impl Survey {
              elif command -v dnf >/dev/null; then\n{dnf}echo dnf\n\
              else echo 'the host has neither apt nor dnf' >&2; exit 127; fi\nsurvey {names}"
         );
-        let output = host.output(&script, "list the host's packages").await?;
+        let output = host.output(Question::Packages, &script, "list the host's packages").await?;
         let manager = if output.starts_with("apt\n") { Manager::Apt } else { Manager::Dnf };
         Ok(Survey { manager, rows: output.lines().filter_map(Row::parse).collect() })
     }
@@ -200,7 +201,9 @@ impl Survey {
             return Ok(Vec::new());
         }
         let script = format!("{}offers {}", self.manager.functions(), steps.install.join(" "));
-        let offers = host.output(&script, "read the package index").await?;
+        let version = wanted.version.as_ref().map_or("1", Pattern::as_str);
+        let offers =
+            host.output(Question::Offers { names: &steps.install, version }, &script, "read the package index").await?;
         let is_offered = |name: &str| {
             let mut offered = offers.lines().filter_map(|line| line.split_once(' '));
             offered.any(|(other, version)| other.split(':').next() == name.split(':').next() && wanted.accepts(version))

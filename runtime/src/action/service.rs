@@ -6,6 +6,7 @@ use kflow_lang::{Args, Signature, Type};
 
 use super::{Action, Change, Inspector, required};
 use crate::failure::Failure;
+use crate::host::Question;
 use crate::op::service::{Phase, ServiceOp};
 use crate::op::{Op, Work};
 
@@ -94,7 +95,7 @@ impl Unit {
             "systemctl show --property LoadState,ActiveState,UnitFileState,NeedDaemonReload -- {}",
             quote(name)
         );
-        let shown = host.output(&show, &format!("ask systemd about {name}")).await?;
+        let shown = host.output(Question::Unit(name), &show, &format!("ask systemd about {name}")).await?;
         let property = |wanted: &str| {
             shown.lines().find_map(|line| line.strip_prefix(wanted)?.strip_prefix('=')).unwrap_or_default().to_owned()
         };
@@ -107,7 +108,7 @@ impl Unit {
         };
         if unit.load == "not-found" && !host.is_preview() {
             // systemd remembers that a unit was missing if another one wants it, until it is reloaded.
-            let files = host.sh(&format!("systemctl is-enabled -- {}", quote(name))).await?.stdout;
+            let files = host.ask(Question::Obstacle, &format!("systemctl is-enabled -- {}", quote(name))).await?.stdout;
             if !matches!(files.trim(), "" | "not-found") {
                 (unit.load, unit.file, unit.needs_reload) = ("loaded".into(), files.trim().into(), true);
             }

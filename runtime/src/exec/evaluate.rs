@@ -17,7 +17,6 @@ use crate::host::ProbeOptions;
 
 /// For a probe in a step without `timeout`.
 pub(super) const PROBE_TIMEOUT: Duration = Duration::from_secs(15 * 60);
-const THREAD_STACK: usize = 16 << 20;
 const NOT_EXECUTABLE: i32 = 126;
 const NOT_FOUND: i32 = 127;
 
@@ -143,9 +142,8 @@ impl Evaluator {
         let (finish, mut finished) = oneshot::channel();
         let bridge = Bridge::asking(&self.context, asks);
         let (plan, frame, world) = (self.plan.clone(), self.frame.clone(), bridge.clone());
-        let thread = std::thread::Builder::new().stack_size(THREAD_STACK);
-        let spawned = thread.spawn(move || drop(finish.send(job(&plan, &frame, world))));
-        spawned.map_err(|error| Failure::new(format!("no thread can be started for this expression: {error}")))?;
+        // A simulated clock stands still while one of tokio's own threads is at work.
+        tokio::task::spawn_blocking(move || drop(finish.send(job(&plan, &frame, world))));
         let mut probe_failure = None;
         let result = loop {
             tokio::select! {

@@ -67,6 +67,10 @@ pub(crate) trait Host: Send + Sync {
     async fn hash(&self, path: &str, urgent: bool) -> Result<String, Failure>;
     /// Runs a command that only reads. Any exit code gives a result; a signal or a timeout is an error.
     async fn sh(&self, script: &Script, options: ProbeOptions) -> Result<CommandResult, Failure>;
+    /// The same for a built-in action's own script, which a simulated host answers from what it is about.
+    async fn ask(&self, _question: Question<'_>, script: &Script) -> Result<CommandResult, Failure> {
+        self.sh(script, ProbeOptions::default()).await
+    }
     async fn facts(&self, options: ProbeOptions) -> Result<Value, Failure>;
     /// Says which paths will be looked at soon.
     async fn prefetch(&self, _paths: Vec<Prefetch>) -> Result<(), Failure> {
@@ -126,6 +130,19 @@ pub(crate) trait Host: Send + Sync {
     fn is_pretended(&self, _path: &str) -> bool {
         false
     }
+}
+
+/// What a built-in action wants to know.
+#[derive(Clone, Copy)]
+pub(crate) enum Question<'a> {
+    /// A unit's state, as `systemctl show` gives it.
+    Unit(&'a str),
+    /// The installed packages.
+    Packages,
+    /// The versions that the index has of these packages. `version` is one that would do.
+    Offers { names: &'a [String], version: &'a str },
+    /// Whether something stands in the way of a change. It succeeds with no output if nothing does.
+    Obstacle,
 }
 
 /// The machine, and the user that kflow acts as there.

@@ -92,6 +92,9 @@ impl Kflow {
     ) -> Result<Plan, Error> {
         let mut inputs = sources.inputs(secrets)?;
         inputs.host_order.clone_from(&state.orders);
+        if let Some(recipe) = &self.planned {
+            return Ok(recipe.plan(inputs)?);
+        }
         let path = sources.path.clone();
         let loader = SavedLoader { sources, secrets: secrets.clone(), live: Arc::new(self.files.clone()) };
         let recipe = kflow_lang::compile(&self.language, &path, Arc::new(loader))?;

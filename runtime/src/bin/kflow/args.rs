@@ -48,6 +48,8 @@ pub enum Command {
     Run(RunArgs),
     /// Find every mistake in a recipe, without connecting
     Check(CheckArgs),
+    /// Run the tests in *_test.kf files, on simulated hosts
+    Test(TestArgs),
     /// Draw a recipe's graph
     Graph(GraphArgs),
     /// Go on with a run that was paused, interrupted or left failed
@@ -206,6 +208,22 @@ pub struct CheckArgs {
     pub json: bool,
     #[command(flatten)]
     pub inputs: InputArgs,
+}
+
+#[derive(Args)]
+pub struct TestArgs {
+    /// Files of tests, or folders to search
+    #[arg(default_value = ".", value_name = "PATH", value_hint = ValueHint::AnyPath)]
+    pub paths: Vec<PathBuf>,
+    /// Run only the tests that have this text in their names
+    #[arg(short = 'k', long, value_name = "TEXT")]
+    pub filter: Option<String>,
+    /// List the lines and rollback blocks in those folders that no test ran
+    #[arg(long)]
+    pub coverage: bool,
+    /// Exit with 1 if there is such a rollback block
+    #[arg(long)]
+    pub require_rollbacks: bool,
 }
 
 #[derive(Args)]

@@ -33,6 +33,7 @@ fn dispatch(command: Command, context: &Context) -> Result<u8, Refusal> {
     match command {
         Command::Run(args) => command::run::run(context, args),
         Command::Check(args) => command::check::check(context, &args),
+        Command::Test(args) => command::test::test(context, &args),
         Command::Graph(args) => command::graph::graph(context, args),
         Command::Resume(args) => command::recover::recover(context, Recovery::resume(args)),
         Command::Rollback(args) => command::recover::recover(context, Recovery::rollback(args)),

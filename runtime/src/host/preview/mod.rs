@@ -165,6 +165,10 @@ impl Host for Preview {
         self.real.sh(script, options).await
     }
 
+    async fn ask(&self, question: super::Question<'_>, script: &Script) -> Result<CommandResult, Failure> {
+        self.real.ask(question, script).await
+    }
+
     async fn facts(&self, options: ProbeOptions) -> Result<Value, Failure> {
         self.real.facts(options).await
     }

@@ -11,3 +11,4 @@ pub mod run;
 pub mod runs;
 pub mod shell_help;
 pub mod show;
+pub mod test;

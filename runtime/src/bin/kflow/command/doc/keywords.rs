@@ -49,6 +49,9 @@ const KEYWORDS: &[(&str, &str)] = &[
     ),
     ("for NAME in LIST { ... }", "Repeats lines. Outside a step it is expanded before anything connects."),
     ("if CONDITION { ... } else { ... }", "Chooses lines. Outside a step it is decided before anything connects."),
+    ("test \"NAME\" { ... }", "A test for `kflow test`, on simulated hosts. `kflow doc tests` lists its lines."),
+    ("given HOSTS { ... }", "In a test: sets simulated hosts up, and says how they answer commands."),
+    ("fixture NAME(name: TYPE = DEFAULT) { ... }", "Lines of a `given`, for reuse."),
     ("changed", "True once an earlier action of the step has changed something, as in `restart: changed`."),
 ];
 

@@ -6,6 +6,7 @@ mod keywords;
 use std::path::Path;
 
 use kflow::lang::did_you_mean;
+use kflow::lang::testing::{given_verbs, test_verbs};
 use kflow::render::terminal::{Tone, indent};
 use kflow::transport::SshOptions;
 use kflow::{Kflow, Recipe};
@@ -18,7 +19,7 @@ use crate::output;
 use crate::refusal::Refusal;
 use crate::screen::table::{plain, table};
 
-const CHAPTERS: [&str; 5] = ["actions", "statements", "functions", "std", "recipes"];
+const CHAPTERS: [&str; 6] = ["actions", "statements", "functions", "tests", "std", "recipes"];
 
 pub fn doc(context: &Context, args: &DocArgs) -> Result<u8, Refusal> {
     let library = Library(context.kflow(SshOptions::default()));
@@ -91,6 +92,22 @@ impl Library {
             "functions" => {
                 return chapter("Functions", "Expressions can call these, and Rhai's own methods.", self.functions());
             }
+            "tests" => {
+                let lines = |verbs: &[kflow::Signature]| verbs.iter().map(Article::action).collect();
+                let parts = vec![
+                    Article::chapter(
+                        "In a test",
+                        "Beside these, it has `given`, `let`, `if` and `for`.",
+                        lines(test_verbs()),
+                    ),
+                    Article::chapter(
+                        "In a given",
+                        "A fixture and an answer's block have the same lines.",
+                        lines(given_verbs()),
+                    ),
+                ];
+                return chapter("Tests", "The lines that `kflow test` runs.", parts);
+            }
             "std" => {
                 return chapter("The standard library", "`use std/NAME` brings in a module.", self.modules(|_| true)?);
             }
@@ -123,6 +140,11 @@ impl Library {
         let members: Vec<Article> = modules.iter().flat_map(|module| module.parts.clone()).collect();
         let recipes = self.recipes(|name| name == topic)?;
         let mut known = [keywords(), self.actions(), Self::statements(), self.functions(), members, recipes].concat();
+        let of_tests = test_verbs()
+            .iter()
+            .chain(given_verbs())
+            .filter(|verb| !known.iter().any(|article| article.name == verb.name));
+        known.extend(of_tests.map(Article::action).collect::<Vec<_>>());
         let found: Vec<Article> = known
             .extract_if(.., |article| article.name == topic || article.name.contains('.') && article.name == bare)
             .collect();
