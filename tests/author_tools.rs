@@ -97,7 +97,8 @@ impl Client {
 
     /// Sends news of a document, and waits for its diagnostics.
     fn diagnostics_after(&mut self, event: &str, uri: &str, text: &str) -> Value {
-        let params = json!({ "textDocument": { "uri": uri, "text": text }, "contentChanges": [{ "text": text }] });
+        let document = json!({ "uri": uri, "languageId": "kflow", "version": 1, "text": text });
+        let params = json!({ "textDocument": document, "contentChanges": [{ "text": text }] });
         self.tell(&format!("textDocument/{event}"), params);
         loop {
             if let Message::Notification(mut published) = self.receive()

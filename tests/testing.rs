@@ -21,10 +21,7 @@ fn test(text: &str, flags: &[&str]) -> Ran {
 #[track_caller]
 fn assert_ends(ran: &Ran, code: i32, words: &[&str]) {
     let said = format!("{}{}", ran.stdout, ran.stderr);
-    assert!(
-        ran.code == code && words.iter().all(|word| said.contains(word)),
-        "wanted {code} and {words:?}\n{ran:?}"
-    );
+    assert!(ran.code == code && words.iter().all(|word| said.contains(word)), "wanted {code} and {words:?}\n{ran:?}");
 }
 
 fn with_undo(undo: &str) -> String {
