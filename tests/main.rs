@@ -1,5 +1,6 @@
 //! Tests that use kflow as its users do, one file per feature.
 
+mod actions_defined;
 mod actions_dnf;
 mod actions_files;
 mod actions_run;

@@ -160,3 +160,38 @@ fn coverage_lists_what_no_test_ran() {
         &["3 of 4 lines, and 1 of 1 rollback block", "3 passed"],
     );
 }
+
+#[test]
+fn require_all_tells_of_every_unmet_requirement_and_a_probe_can_name_its_user() {
+    let text = r#"test "t" {
+  step s {
+    require_all
+    require sh(`id -un`, #{ user: "etcd" }).text == "etcd", else: "not etcd"
+    for n in [1, 2, 3] { require n == 2, else: "no {{ n }}" }
+    file "/a", content: ""
+  }
+  given { answer `id -un`, stdout: command.user }
+  expect outcome.exit == 1 && differences == []
+  expect "no 1" in outcome.error && "no 3" in outcome.error && "not etcd" !in outcome.error
+}
+test "before a line that fails" {
+  step s { require_all; require false, else: "first"; require false, else: "second"; let x = [][0] }
+  dry_run
+  expect outcome.exit == 1 && "first" in outcome.error && "second" in outcome.error && "no item" !in outcome.error
+}
+test "as its last line" {
+  step s { require_all; require false, else: "last" }
+  expect outcome.exit == 1 && "last" in outcome.error
+}"#;
+    assert_ends(&test(text, &[]), 0, &["3 passed"]);
+}
+
+#[test]
+fn the_tests_that_the_manual_shows_pass() {
+    let project = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap();
+    let library = project.join("examples/library");
+    assert_ends(&Sandbox::new().kflow(&["test", "--require-rollbacks", library.to_str().unwrap()]), 0, &["5 passed"]);
+    let page = std::fs::read_to_string(project.join("docs/testing.md")).unwrap();
+    let tests = std::fs::read_to_string(library.join("site_test.kf")).unwrap();
+    assert!(tests.split_inclusive("\n}\n").all(|test| page.contains(test.trim())));
+}

@@ -24,6 +24,8 @@ pub struct Body {
     pub temporary: bool,
     /// It stays under `--limit`.
     pub always: bool,
+    /// A failed `require` does not keep the next ones from being tested.
+    pub require_all: bool,
     /// It has a `rollback` block, `rollback none` or `irreversible`.
     pub declares_undo: bool,
     /// A stable hash of the step's text, without comments, layout and rollback blocks.

@@ -56,6 +56,10 @@ static STATEMENTS: LazyLock<Vec<Signature>> = LazyLock::new(|| {
             "temporary",
             "Undoes the step when its stage or batch ends, on success too. With a condition, only if that holds.",
         ),
+        Signature::new(
+            "require_all",
+            "Goes on past a failed `require` to those that follow, and fails with all of their messages.",
+        ),
         Signature::new("always", "Keeps the step on all of its hosts under `--limit`. It suits gates and backups."),
         Signature::new("recipe", "Names the recipe, in place of its file's name. Runs of one name exclude each other.")
             .value("name", Type::String, "The name, written out"),
@@ -105,6 +109,14 @@ pub(crate) static WATCH_CHECK: LazyLock<Signature> = LazyLock::new(|| {
         .option("else", Type::String, "What to say when it does not hold")
 });
 
+pub(crate) static SUMMARY: LazyLock<Signature> = LazyLock::new(|| {
+    Signature::new("summary", "In an action: what a run or a preview shows in place of its changes.").value(
+        "text",
+        Type::String,
+        "One line",
+    )
+});
+
 /// The signatures of the statements that are not actions, such as `check`, `retry` and `host`.
 pub fn statements() -> &'static [Signature] {
     &STATEMENTS
@@ -120,7 +132,7 @@ pub(crate) const PROBES: [&str; 5] = ["sh", "facts", "read", "exists", "sha256"]
 /// Name, parameters and description of each function that the evaluator supplies.
 pub(crate) const FUNCTIONS: [(&str, &[&str], &str); 16] = [
     ("sh", &["command"], "Runs a command that only reads, and gives its result. `HOST.sh(command)` asks another host."),
-    ("sh", &["command", "options"], "The same, with `#{ stdin: text, env: #{ ... } }`."),
+    ("sh", &["command", "options"], "The same, with `#{ stdin: text, env: #{ ... }, user: name }`."),
     (
         "facts",
         &[],

@@ -102,7 +102,9 @@ impl Checker<'_> {
                 return None;
             }
             StatementKind::Host { label, options } => self.host(label, options),
-            StatementKind::Use { .. } | StatementKind::Function { .. } if top => return None,
+            StatementKind::Use { .. } | StatementKind::Function { .. } | StatementKind::Action(_) if top => {
+                return None;
+            }
             StatementKind::Task { name, parameters, body } if top => {
                 self.task(name, parameters, body);
                 return None;
@@ -218,7 +220,10 @@ impl Checker<'_> {
                     });
                 Some(Item::Rolling { size: given.take("size")?, by: given.take("by") })
             }
-            _ if verb == "rollback" || vocabulary::statement(verb).or(self.language.signature(verb)).is_some() => {
+            _ if verb == "rollback"
+                || self.module().actions.contains_key(verb)
+                || vocabulary::statement(verb).or(self.language.signature(verb)).is_some() =>
+            {
                 self.misplaced(statement, "must be in a step", "put it in `step NAME { ... }`")
             }
             _ => self.unknown_verb(&line.verb),
@@ -228,7 +233,13 @@ impl Checker<'_> {
     pub(super) fn unknown_verb<T>(&mut self, verb: &Name) -> Option<T> {
         let signatures =
             self.language.actions().chain(vocabulary::statements()).map(|signature| signature.name.as_str());
-        let nearest = did_you_mean(&verb.text, signatures.chain(FORMS.map(|(keyword, _)| keyword)).chain(["rollback"]));
+        let nearest = did_you_mean(
+            &verb.text,
+            signatures
+                .chain(FORMS.map(|(keyword, _)| keyword))
+                .chain(["rollback"])
+                .chain(self.module().actions.keys().map(String::as_str)),
+        );
         let hint = if self.module().tasks.contains_key(&verb.text) {
             format!("it is a task; write `call {}(...)` outside a step", verb.text)
         } else {

@@ -1,6 +1,7 @@
 //! Gives every name its meaning, applies the static rules, and prints expressions as Rhai, all in one pass.
 
 mod access;
+mod action;
 mod after;
 mod arguments;
 mod assign;
@@ -118,6 +119,7 @@ pub struct Checker<'a> {
     /// Each module comes after those that it uses, so the one being checked is the last.
     pub modules: Vec<Module>,
     pub functions: Vec<function::Function>,
+    pub actions: Vec<action::Action>,
     outline: outline::Outline,
     visible: names::Visible,
     /// The outline's block that is being checked.
@@ -169,6 +171,7 @@ impl<'a> Checker<'a> {
             references: None,
             modules: Vec::new(),
             functions: Vec::new(),
+            actions: Vec::new(),
             outline: outline::Outline::default(),
             visible: names::Visible::default(),
             block: 0,

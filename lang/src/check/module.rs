@@ -101,6 +101,7 @@ impl Checker<'_> {
             }
         }
         self.check_functions(&statements, first_function);
+        self.check_actions(&statements);
         let items = self.items(&statements, Container::TOP);
         self.declared.items.extend(items);
         self.find_declaring_tasks();
@@ -119,6 +120,9 @@ impl Checker<'_> {
             }
             StatementKind::Task { name, .. } => {
                 (MemberKind::Task, name, self.declared.tasks[module.tasks[&name.text].0].fields.clone(), None)
+            }
+            StatementKind::Action(Routine { name, .. }) => {
+                (MemberKind::Action, name, self.actions[module.actions[&name.text].0].fields.clone(), None)
             }
             StatementKind::Fixture(Routine { name, .. }) => {
                 (MemberKind::Fixture, name, self.declared.fixtures[module.fixtures[&name.text].0].fields.clone(), None)
@@ -176,6 +180,10 @@ impl Checker<'_> {
                 (name, first.map(|first| self.functions[first].span))
             }
             StatementKind::Record { name, .. } => (name, None),
+            StatementKind::Action(action @ Routine { name, .. }) => {
+                let number = self.declare_action(action, &doc());
+                (name, self.module_mut().actions.insert(name.text.clone(), (number, name.span)).map(|(_, span)| span))
+            }
             StatementKind::Fixture(Routine { name, parameters, .. }) => {
                 let fields = parameters.iter().map(|parameter| self.parameter(parameter, false)).collect();
                 let number = self.declared.fixtures.len();

@@ -67,7 +67,10 @@ impl Checker<'_> {
         self.refer(line.verb.span, Some(definition), |_| (signature.usage(), signature.doc.clone()));
         let mut given = self.arguments(signature, &line.arguments, line.verb.span, |checker, param, value| {
             let field = fields.iter().find(|field| field.param.name == param.name);
-            checker.shaped(value, Phase::Step, field.expect("the signature was made from these fields"))
+            match field.filter(|field| !field.shape.is_plain()) {
+                Some(field) => checker.shaped(value, Phase::Step, field),
+                None => checker.option(value, Phase::Step, param),
+            }
         });
         fields.iter().map(|field| given.take(&field.param.name)).collect()
     }

@@ -9,7 +9,8 @@ use super::names::{Declared, Meaning};
 use super::{Checker, Phase};
 use crate::body::{ActionCall, Body, Check, Kind, Retry, Statement};
 use crate::eval::code::{Expr, Summary, Traits};
-use crate::lower::{Effect, Form, Line as Lowered, Notes, Routine, flatten, lower};
+use crate::lower::{Definition, Effect, Form, Line as Lowered, Notes, Routine, flatten, lower};
+use crate::shape::Field;
 use crate::shell;
 use crate::signature::{Signature, Type};
 use crate::source::Span;
@@ -18,7 +19,7 @@ use crate::value::Value;
 use crate::vocabulary;
 
 /// The lines that describe the whole step.
-const SETTINGS: [&str; 7] = ["always", "after", "timeout", "retry", "lock", "deadman", "temporary"];
+const SETTINGS: [&str; 8] = ["always", "require_all", "after", "timeout", "retry", "lock", "deadman", "temporary"];
 
 #[derive(Default)]
 struct StepChecker {
@@ -33,6 +34,8 @@ struct StepChecker {
     has_deadman: bool,
     has_broken_line: bool,
     in_rollback: bool,
+    in_action: bool,
+    action_summary: Option<Expr>,
     lasting: Lasting,
     depth: usize,
 }
@@ -50,7 +53,7 @@ impl Checker<'_> {
         step.notes.reads = self.local_reads.drain(..).map(|(name, span)| (span, name)).collect();
         step.body.routine = lower(&step.body, step.notes, "");
         if !step.has_broken_line {
-            self.warn_of_commands_without_undo(&step.body.routine, name);
+            self.warn_of_commands_without_undo(&step.body.routine, "step", name);
         }
         if has_deadman {
             self.refuse_unarmable_blocks(&step.body.routine);
@@ -61,7 +64,42 @@ impl Checker<'_> {
         Body { fingerprint: fingerprint.into(), ..step.body }
     }
 
-    fn warn_of_commands_without_undo(&mut self, routine: &Routine, name: Span) {
+    /// The lines of an action. The body has what they add to a step.
+    pub(super) fn action_lines(&mut self, action: &ast::Routine, fields: &[Field]) -> (Definition, Body) {
+        let (mut step, conditional) = (StepChecker { in_action: true, ..StepChecker::default() }, self.conditional);
+        self.refuse_repeats(action.parameters.iter().map(|parameter| &parameter.name), "parameter");
+        self.local_reads.clear();
+        let parameters = self.scoped(|checker| {
+            let declare = |(parameter, field): (&ast::Parameter, &Field)| {
+                let default = checker
+                    .parameter_default(parameter, field, Phase::Step)
+                    .map(|default| step.reads(checker, default));
+                let secret = field.param.kind == Type::Secret;
+                let traits = if field.shape.holds_secret() { Traits::SENSITIVE } else { Traits::empty() };
+                let name = step.declare(checker, &parameter.name, &Summary { traits, ..Summary::default() }, secret);
+                step.lasting.declare(&name, secret, false, &[]);
+                (name, default)
+            };
+            let parameters = action.parameters.iter().zip(fields).map(declare).collect();
+            step.body.statements = step.block(checker, &action.body);
+            parameters
+        });
+        self.conditional = conditional;
+        for read in &step.body.summary.outputs {
+            self.problems
+                .error(read.step.span, "an action can't read an output")
+                .hint("pass the value in as an argument");
+        }
+        step.notes.reads = self.local_reads.drain(..).map(|(name, span)| (span, name)).collect();
+        let routine = lower(&step.body, step.notes, &action.name.text);
+        if !step.has_broken_line {
+            self.warn_of_commands_without_undo(&routine, "action", action.name.span);
+        }
+        step.lasting.warn(self, step.body.summary.traits.contains(Traits::SECRETS));
+        (Definition { name: action.name.text.clone(), parameters, summary: step.action_summary, routine }, step.body)
+    }
+
+    fn warn_of_commands_without_undo(&mut self, routine: &Routine, what: &str, name: Span) {
         let lines = flatten(&routine.lines);
         let is_irreversible = lines.iter().any(|line| matches!(line.form, Form::Plain(Kind::Irreversible(_))));
         let lacks_undo =
@@ -72,7 +110,7 @@ impl Checker<'_> {
             let offset = self.sources.text(*span).find(&format!("{} ", act.call.verb)).unwrap_or_default() as u32;
             let verb =
                 Span { start: span.start + offset, end: span.start + offset + act.call.verb.len() as u32, ..*span };
-            let message = format!("the step {} does not say how to undo this command", self.sources.text(name));
+            let message = format!("the {what} {} does not say how to undo this command", self.sources.text(name));
             self.problems
                 .warning(verb, message)
                 .hint("add `rollback { ... }`, `rollback none` or `irreversible \"why\"`");
@@ -101,7 +139,9 @@ impl StepChecker {
                 if let Kind::Action(call) = &kind {
                     let first = checker.language.signature(&call.verb).and_then(|signature| signature.params.first());
                     let runs_command = first.is_some_and(|param| param.positional && param.kind == Type::Command);
-                    self.notes.effects.extend(runs_command.then_some((span, Effect::Command)));
+                    if runs_command {
+                        self.notes.effects.entry(span).or_insert(Effect::Command);
+                    }
                 }
                 Some(Statement { span, kind })
             };
@@ -161,7 +201,13 @@ impl StepChecker {
                 }
                 Kind::Action(ActionCall { bind: Some(name), ..call? })
             }
-            StatementKind::Assign(assignment) => return self.assign(checker, assignment),
+            StatementKind::Assign(assignment) => {
+                let (name, value) = checker.assignment(assignment)?;
+                Kind::Let { name, value: self.reads(checker, value) }
+            }
+            StatementKind::Invoke { module, line } => {
+                return self.defined_action(checker, statement, Some(module), line);
+            }
             StatementKind::Output { name, value } => {
                 let (value, _) = checker.named_value(name, value, Phase::Step);
                 Kind::Output { name: name.text.clone(), value: self.reads(checker, value) }
@@ -222,6 +268,7 @@ impl StepChecker {
         let verb = match statement.kind {
             StatementKind::Broken => return,
             StatementKind::Assign(_) => "let",
+            StatementKind::Invoke { .. } => "",
             _ => keyword.text.as_str(),
         };
         let (why, hint) = match verb {
@@ -233,6 +280,9 @@ impl StepChecker {
                     "can't be in a rollback block under `deadman`",
                     "the host runs that block alone, so it holds only `run` lines and plain `let`s",
                 )
+            }
+            _ if self.in_action && (SETTINGS.contains(&verb) || verb == "output") => {
+                ("can't be in an action", "it belongs to a whole step; put it in the step that uses the action")
             }
             "when" | "unless" if self.in_rollback => ("can't be in a rollback block", "use `if`"),
             "rollback" | "irreversible" | "confirm" | "output" if self.in_rollback => {
@@ -285,7 +335,7 @@ impl StepChecker {
                 return checker.misplaced(statement, "can't be in a step", "move it to the top of the stage");
             }
             // These were free for an embedder's actions before they were words of the language.
-            ("always" | "recipe" | "claim", _) if checker.language.signature(verb).is_some() => {
+            ("always" | "require_all" | "recipe" | "claim", _) if checker.language.signature(verb).is_some() => {
                 return self.action(checker, line).map(Kind::Action);
             }
             ("recipe" | "claim", _) => {
@@ -297,7 +347,21 @@ impl StepChecker {
                 (self.body.temporary, self.body.temporary_if) = (false, Some(self.reads(checker, condition)));
                 return None;
             }
+            ("summary", _) if self.in_action => {
+                let text = self.arguments(checker, &vocabulary::SUMMARY, line, Phase::Step).take("text");
+                if self.depth > 1 || std::mem::replace(&mut self.action_summary, text).is_some() {
+                    checker.misplaced::<()>(
+                        statement,
+                        "describes the whole action",
+                        "have one, outside `if` and `for`",
+                    );
+                }
+                return None;
+            }
             (_, Some(signature)) => signature,
+            _ if checker.module().actions.contains_key(verb) => {
+                return self.defined_action(checker, statement, None, line);
+            }
             (_, None) => return self.action(checker, line).map(Kind::Action),
         };
         if SETTINGS.contains(&verb) {
@@ -350,6 +414,7 @@ impl StepChecker {
                     matching: given.take("matching"),
                 })
             }
+            "require_all" => self.body.require_all = true,
             "always" => self.body.always = true,
             _ => self.body.temporary = true,
         }
@@ -378,38 +443,33 @@ impl StepChecker {
         Some(ActionCall { verb: verb.text.clone(), arguments, bind: None })
     }
 
-    /// `x += 1` and `x.key = 1` become `let x = { let x = x; ...; x }`, which rebinds the same local.
-    fn assign(&mut self, checker: &mut Checker, assignment: &ast::Expr) -> Option<Kind> {
-        let ExprKind::Assign { target, operator, value: assigned } = &assignment.kind else { return None };
-        let root = target.root();
-        let name = Name { text: checker.sources.text(root.span).into(), span: root.span };
-        let Some(Meaning::Local(unique, _)) = checker.visible.get(&name.text).map(|declared| declared.meaning.clone())
-        else {
-            if !checker.excused(&name.text) {
-                let hint =
-                    format!("write `let {} = ...` first; options are written `name: value`, after a comma", name.text);
-                checker
-                    .problems
-                    .error(name.span, format!("`{}` is not a `let` of this step, so it can't be changed", name.text))
-                    .hint(hint);
-            }
-            return None;
-        };
-        let copy = ast::Expr {
-            span: root.span,
-            kind: ExprKind::Let { name: name.clone(), value: Some(root.clone().into()), constant: false },
-        };
-        let block =
-            ast::Expr { span: assignment.span, kind: ExprKind::Block(vec![copy, assignment.clone(), root.clone()]) };
-        let (value, secret) = checker
-            .let_value(if operator == "=" && target.as_name().is_some() { assigned } else { &block }, Phase::Step);
-        checker.note_assignment(target, operator, assigned);
-        if let Some(Declared { meaning: Meaning::Local(_, origin), secret: was_secret, .. }) =
-            checker.visible.get_mut(&name.text)
-        {
-            origin.include_value_of(value.summary());
-            *was_secret |= secret;
+    /// A line that uses an action which is written in kflow.
+    fn defined_action(
+        &mut self,
+        checker: &mut Checker,
+        statement: &ast::Statement,
+        alias: Option<&Name>,
+        line: &Line,
+    ) -> Option<Kind> {
+        self.acted.get_or_insert(line.verb.span);
+        let (call, action) = checker.use_action(alias, line)?;
+        if self.has_deadman {
+            let hint = "the host can only undo what the step itself spells out; write the action's lines here";
+            checker.problems.error(line.verb.span, format!("`{}` can't be under `deadman`", call.verb)).hint(hint);
+        } else if self.in_rollback && action.only_forward {
+            let message = format!("`{}` can't be in a rollback block: it has `confirm` or `irreversible`", call.verb);
+            checker.problems.error(line.verb.span, message);
         }
-        Some(Kind::Let { name: unique, value: self.reads(checker, value) })
+        call.arguments.iter().for_each(|(_, value)| self.body.summary.include(value.summary()));
+        self.body.summary.include(&action.body.summary);
+        self.body.vias.extend(action.body.vias.iter().cloned());
+        self.body.vias.sort_by_key(|via| via.span);
+        self.body.vias.dedup_by_key(|via| via.span);
+        if !self.in_rollback {
+            self.body.restart = self.body.restart.or(action.body.restart);
+            self.body.has_check |= action.body.has_check;
+        }
+        self.notes.effects.insert(statement.span, Effect::Defined(action.definition.clone()));
+        Some(Kind::Action(call))
     }
 }

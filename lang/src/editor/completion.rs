@@ -186,6 +186,10 @@ impl Completer<'_, '_> {
         found
     }
 
+    fn action_named(&self, first: &str, second: Option<&str>) -> Option<&(usize, crate::source::Span)> {
+        second.and_then(|name| self.import(first)?.actions.get(name)).or(self.checker.module().actions.get(first))
+    }
+
     fn signature(&self, words: &[&str]) -> Option<&Signature> {
         match words {
             ["call", first, rest @ ..] => {
@@ -193,6 +197,9 @@ impl Completer<'_, '_> {
                 Some(&self.checker.declared.tasks[in_module.or(self.checker.module().tasks.get(*first))?.0].signature)
             }
             [verb, ..] if let Some(verbs) = self.testing_verbs() => verbs.iter().find(|known| known.name == *verb),
+            [first, rest @ ..] if let Some((action, _)) = self.action_named(first, rest.first().copied()) => {
+                Some(&self.checker.actions[*action].signature)
+            }
             ["check", ..] if self.within(|kind| matches!(kind, StatementKind::Watch(_))) => Some(&WATCH_CHECK),
             ["let", _, "run", ..] => self.language.signature("run"),
             _ => vocabulary::statement(words.first()?).or(self.language.signature(words[0])),

@@ -22,10 +22,14 @@ fn parse_probe(name: &str, arguments: Vec<Value>) -> Result<Probe, String> {
         ("sha256", [Value::Text(path)]) => Ok(Probe::Sha256(path.clone())),
         ("sh", [Value::Command(command)]) => Ok(Probe::Sh { command: command.clone(), stdin: None, env: Vec::new() }),
         ("sh", [Value::Command(command), Value::Map(options)]) => {
-            let (mut stdin, mut env) = (None, Vec::new());
+            let (mut command, mut stdin, mut env) = (command.clone(), None, Vec::new());
             for (option, value) in options {
                 match (option.as_str(), value) {
                     ("stdin", Value::Text(text)) => stdin = Some(text.clone()),
+                    ("user", Value::Text(name)) if name.is_empty() || name.starts_with('-') => {
+                        return Err("`user` must be a user's name".into());
+                    }
+                    ("user", Value::Text(name)) => command.user = Some(name.clone()),
                     ("env", Value::Map(variables)) => {
                         env = variables
                             .iter()
@@ -34,13 +38,13 @@ fn parse_probe(name: &str, arguments: Vec<Value>) -> Result<Probe, String> {
                     }
                     _ => {
                         return Err(format!(
-                            "`sh` takes a string as `stdin` and a map as `env`, not {} as `{option}`",
+                            "`sh` takes a string as `stdin` or `user` and a map as `env`, not {} as `{option}`",
                             value.type_name()
                         ));
                     }
                 }
             }
-            Ok(Probe::Sh { command: command.clone(), stdin, env })
+            Ok(Probe::Sh { command, stdin, env })
         }
         (_, [Value::List(_), ..]) => Err(format!("`{name}` asks one host, not a list; pick one, as in web[0]")),
         _ => {

@@ -19,6 +19,9 @@ use lexer::Item;
 pub struct Command {
     script: String,
     display: String,
+    /// From the `user:` of `sh()`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) user: Option<String>,
 }
 
 /// What stands between `{{` and `}}` in a command.
@@ -47,6 +50,11 @@ impl ShellError {
 }
 
 impl Command {
+    /// Whom a probe is to run as, if not the host's own user.
+    pub fn user(&self) -> Option<&str> {
+        self.user.as_deref()
+    }
+
     /// Joins `literals` and the `holes` between them. A `multiline` command runs under `set -eu`.
     pub fn build(literals: &[String], holes: &[Hole], multiline: bool) -> Result<Command, ShellError> {
         let items = interleave(literals, |index| match holes.get(index) {

@@ -52,7 +52,7 @@ pub fn render(items: &[Item], layout: &Layout, holes: &[Hole], multiline: bool) 
             display += &shown(word, context);
         }
     }
-    Ok(Command { script: preamble + body.as_str(), display: display.trim_end_matches('\n').to_owned() })
+    Ok(Command { script: preamble + body.as_str(), display: display.trim_end_matches('\n').to_owned(), user: None })
 }
 
 /// A message and its hint.

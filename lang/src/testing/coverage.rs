@@ -8,7 +8,8 @@ use crate::syntax::ast::{Statement, StatementKind};
 use crate::syntax::parse;
 
 /// The lines of a step that describe it, and so are never run.
-const NOT_RUN: [&str; 8] = ["after", "timeout", "retry", "lock", "deadman", "temporary", "always", "rollback"];
+const NOT_RUN: [&str; 10] =
+    ["after", "timeout", "retry", "lock", "deadman", "temporary", "always", "require_all", "summary", "rollback"];
 
 /// A place in a text, whichever path the text was read from. It means nothing to another process.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

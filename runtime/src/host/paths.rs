@@ -65,7 +65,12 @@ impl dyn Host + '_ {
         let urgent = options.watch;
         match probe {
             Probe::Sh { command, stdin, env } => {
-                let script = Script { stdin: stdin.clone(), env: env.clone(), ..Script::new(command.script()) };
+                let script = Script {
+                    stdin: stdin.clone(),
+                    env: env.clone(),
+                    user: command.user().map(String::from),
+                    ..Script::new(command.script())
+                };
                 self.sh(&script, options).await.map(Value::Result)
             }
             Probe::Facts => self.facts(options).await,

@@ -141,7 +141,7 @@ impl Host for Simulated {
 
     async fn apply(&self, attempt: &Attempt<'_>, op: &Op) -> Result<CommandResult, Failure> {
         self.reach(|machine| {
-            if matches!(attempt.deadman.and_then(|id| machine.switches.get(id)), Some(Switch::Ended(end)) if *end != Deadman::Disarmed) {
+            if attempt.deadman.is_some_and(|id| machine.has_fired(id)) {
                 return Err(Failure::of(FailureKind::Reverted, "the host's dead-man switch has undone the step"));
             }
             machine.restarts_due.extend(attempt.owes.map(String::from));
@@ -176,11 +176,15 @@ impl Host for Simulated {
 
     async fn arm(&self, id: &str, after: Duration, undo: &[Op]) -> Result<Armed, Failure> {
         self.reach(|machine| {
-            if !matches!(machine.switches.get(id), Some(Switch::Ended(end)) if *end != Deadman::Disarmed) {
+            if !machine.has_fired(id) {
                 machine.switches.insert(id.into(), Switch::Armed { until: Instant::now() + after, undo: undo.into() });
             }
             Ok(Armed { survives_reboot: true })
         })
+    }
+
+    async fn has_fired(&self, id: &str) -> Result<bool, Failure> {
+        self.reach(|machine| Ok(machine.has_fired(id)))
     }
 
     async fn disarm(&self, id: &str, patience: Duration) -> Result<Deadman, Failure> {

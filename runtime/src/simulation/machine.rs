@@ -112,6 +112,10 @@ impl Machine {
         self.units.entry(short_name(name).into()).or_default()
     }
 
+    pub fn has_fired(&self, switch: &str) -> bool {
+        matches!(self.switches.get(switch), Some(Switch::Ended(end)) if *end != Deadman::Disarmed)
+    }
+
     pub fn has_unit(&self, name: &str) -> bool {
         let name = short_name(name);
         let template = name.split_once('@').map(|(stem, _)| format!("{stem}@.service"));

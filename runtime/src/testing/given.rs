@@ -69,8 +69,9 @@ impl Scope {
             LineKind::Fixture { number, arguments } => {
                 let (fixture, mut inner) = (self.plan.recipe().fixture(*number), self.clone());
                 for ((name, default), argument) in fixture.parameters.iter().zip(arguments) {
-                    let value = match (argument, default) {
-                        (Some(argument), _) => self.eval(simulation, argument)?,
+                    let given = argument.as_ref().map(|argument| self.eval(simulation, argument)).transpose()?;
+                    let value = match (given.filter(|value| *value != Value::Unit), default) {
+                        (Some(value), _) => value,
                         (None, default) => {
                             default.as_ref().map_or(Ok(Value::Unit), |default| inner.eval(simulation, default))?
                         }

@@ -108,7 +108,8 @@ impl World for View {
         let (host, simulation) = (host.unwrap_or(&self.host), &self.simulation);
         let found = match probe {
             Probe::Sh { command, stdin, env } => {
-                let script = Script { stdin, env, ..Script::new(command.script()) };
+                let script =
+                    Script { stdin, env, user: command.user().map(String::from), ..Script::new(command.script()) };
                 nested(|| simulation.respond(host, &script, true)).map(|reply| reply.result.into())
             }
             Probe::Facts => Ok(simulation.on(host, |machine| machine.facts.clone())),

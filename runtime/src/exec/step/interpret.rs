@@ -6,7 +6,7 @@ use async_trait::async_trait;
 use futures_util::future::BoxFuture;
 use indexmap::IndexMap;
 use kflow_lang::limits::TURNS;
-use kflow_lang::lower::{Act, Definition, Effect, Form, Line};
+use kflow_lang::lower::{Act, Definition, Effect, Form, Line, flatten};
 use kflow_lang::{Check, Expr, Kind, Value};
 
 use super::restart;
@@ -64,18 +64,55 @@ pub(in crate::exec) fn lines<'a>(
     Box::pin(async move {
         let target = step.eval.target.clone();
         for (index, line) in lines.iter().enumerate() {
+            if !may_follow_unmet(line) {
+                fail_if_unmet(step)?;
+            }
             let ended = whole_line(step, mode, line).await;
             // `rollback none` has nothing to run, so the command right above it need not succeed for it to count.
             let none = lines.get(index + 1).filter(|next| next.as_block().is_some_and(|block| block.index.is_none()));
             if let (Err(Stop::Failed(_)), Some(none), true) = (&ended, none, line.is_command()) {
                 whole_line(step, mode, none).await?;
             }
-            ended?;
-            step.secrecy.pass(line);
+            match ended {
+                Err(Stop::Failed(failure)) if is_gathered(step, line) => {
+                    step.unmet = Some(joined(step.unmet.take(), failure));
+                }
+                // What fails after a requirement has is likely to be what that guards against.
+                Err(stop) => return fail_if_unmet(step).and(Err(stop)),
+                Ok(()) => step.secrecy.pass(line),
+            }
         }
         step.eval.target = target;
-        Ok(())
+        if std::ptr::eq(lines, step.body.routine.lines.as_slice()) { fail_if_unmet(step) } else { Ok(()) }
     })
+}
+
+/// Under `require_all`, the step's own requirements are. Those of its rollback blocks and actions fail at once.
+fn is_gathered(step: &StepRun, line: &Line) -> bool {
+    step.body.require_all
+        && is_requirement(line)
+        && flatten(&step.body.routine.lines).into_iter().any(|own| std::ptr::eq(own, line))
+}
+
+fn is_requirement(line: &Line) -> bool {
+    matches!(line.form, Form::Plain(Kind::Require { .. }))
+}
+
+/// Whether a line can lead to more requirements, and does nothing else.
+fn may_follow_unmet(line: &Line) -> bool {
+    is_requirement(line)
+        || matches!(line.form, Form::Plain(Kind::Let { .. } | Kind::Via(_)) | Form::If { .. } | Form::For { .. })
+}
+
+fn fail_if_unmet(step: &mut StepRun) -> Result<(), Stop> {
+    step.unmet.take().map_or(Ok(()), |failure| Err(failure.into()))
+}
+
+fn joined(earlier: Option<Failure>, next: Failure) -> Failure {
+    match earlier {
+        Some(first) => Failure { message: format!("{}\n{}", first.message, next.message), ..first },
+        None => next,
+    }
 }
 
 async fn whole_line(step: &mut StepRun, mode: &mut dyn Mode, line: &Line) -> Result<(), Stop> {

@@ -37,6 +37,8 @@ pub(in crate::exec) struct StepRun {
     pub product: Product,
     /// How many turns its loops have taken.
     pub turns: usize,
+    /// Under `require_all`: the requirements that have failed so far.
+    pub unmet: Option<Failure>,
 }
 
 #[derive(Default)]
@@ -107,6 +109,7 @@ impl StepRun {
             restarts_due: HashMap::new(),
             product: Product::default(),
             turns: 0,
+            unmet: None,
             eval,
         })
     }

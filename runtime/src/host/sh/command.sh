@@ -179,12 +179,12 @@ k_report() {
     [ -n "$k_sent" ]
 }
 
-# k_probe TIMEOUT SCRIPT: never touches the state folder.
+# k_probe TIMEOUT SCRIPT USER: never touches the state folder.
 k_probe() {
     k_query k_make_temp || return
     k_probes=$((k_probes + 1))
     k_at=$k_temp/$k_probes k_timeout=$1 k_live='' k_verdict=ok
-    k_spawn '' "$2"
+    k_spawn "${3-}" "$2"
     # A command that failed for lack of room must not pass for a condition that is false.
     if [ "$k_code" != 0 ] && ! echo >"$k_at.room"; then
         rm -rf "$k_temp"

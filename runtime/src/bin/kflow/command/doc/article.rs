@@ -49,7 +49,12 @@ impl Article {
         required.extend((required.len() < fields.len()).then(|| "...".to_owned()));
         let usage = match member.kind {
             MemberKind::Task => format!("call {name}({})", required.join(", ")),
-            MemberKind::Action | MemberKind::Fixture => format!("{name} {}", required.join(", ")),
+            MemberKind::Action | MemberKind::Fixture => {
+                let value =
+                    fields.first().filter(|first| first.param.required).map(|first| first.param.name.to_uppercase());
+                required.splice(..usize::from(value.is_some()), value);
+                format!("{name} {}", required.join(", "))
+            }
             MemberKind::Record => format!("record {name}"),
             MemberKind::Function => {
                 let result = member.result.as_ref().map(|result| format!(" -> {result}")).unwrap_or_default();

@@ -52,6 +52,10 @@ const KEYWORDS: &[(&str, &str)] = &[
     ("test \"NAME\" { ... }", "A test for `kflow test`, on simulated hosts. `kflow doc tests` lists its lines."),
     ("given HOSTS { ... }", "In a test: sets simulated hosts up, and says how they answer commands."),
     ("fixture NAME(name: TYPE = DEFAULT) { ... }", "Lines of a `given`, for reuse."),
+    (
+        "action NAME(name: TYPE, option: TYPE = DEFAULT) { ... }",
+        "Lines of a step for reuse, which count as one change. A line `summary TEXT` says how that is shown.",
+    ),
     ("changed", "True once an earlier action of the step has changed something, as in `restart: changed`."),
 ];
 
