@@ -123,3 +123,11 @@ fn output_that_is_being_shown_as_the_command_ends_is_not_doubled() {
     sandbox.run(recipe, &[]).ok();
     assert_eq!(sandbox.read("result"), "once\n");
 }
+
+#[test]
+fn a_probe_runs_as_the_user_that_it_names() {
+    let sandbox = Sandbox::new();
+    let ran = sandbox.run("step it { report \"I am {{ sh(`id -un`, #{ user: 'nobody' }).text }}\" }", &[]);
+    // Whoever may not become that user must get a failure, and never an answer as themselves.
+    assert!(ran.stdout.contains("I am nobody") || ran.code == 1 && !rustix::process::geteuid().is_root(), "{ran:?}");
+}

@@ -3,9 +3,8 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use crate::eval::code::{Expr, Summary};
+use crate::eval::code::{Expr, StepPath, Summary};
 use crate::eval::env::Env;
-use crate::item::After;
 use crate::lower::Routine;
 use crate::source::Span;
 use crate::value::Value;
@@ -50,6 +49,14 @@ impl Body {
         body.statements.insert(0, Statement { span: condition.span, kind: Kind::When(condition) });
         body
     }
+}
+
+/// One thing that `after` waits for.
+#[derive(Clone, Debug)]
+pub enum After {
+    Path(StepPath),
+    /// A name that is only known while planning.
+    Computed(Expr),
 }
 
 #[derive(Clone, Debug)]

@@ -4,11 +4,9 @@ use std::collections::{BTreeMap, HashMap};
 use std::io;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use crate::check::template::{self, Template};
-use crate::diagnostic::{Diagnostics, Problems};
-use crate::language::Language;
 use crate::limits;
-use crate::source::{Loader, Snapshot, Sources};
+use crate::source::{Loader, Snapshot};
+use crate::template::Template;
 
 pub struct Files {
     loader: Arc<dyn Loader>,
@@ -68,16 +66,12 @@ impl Files {
         }
     }
 
-    pub fn template(&self, language: &Language, path: &str) -> Result<Arc<Template>, Diagnostics> {
+    /// The template at a path, which `compile` makes the first time.
+    pub fn template<E>(&self, path: &str, compile: impl FnOnce() -> Result<Template, E>) -> Result<Arc<Template>, E> {
         if let Some(known) = lock(&self.templates).get(path) {
             return Ok(known.clone());
         }
-        let text = self.read(path, None).map_err(|error| {
-            let mut problems = Problems::default();
-            problems.error(None, format!("can't read the template {path}: {error}"));
-            problems.finish(&Sources::default())
-        })?;
-        let template = Arc::new(limits::with_deep_stack(|| template::compile(language, self, path, &text))?);
+        let template = Arc::new(compile()?);
         Ok(lock(&self.templates).entry(path.into()).or_insert(template).clone())
     }
 }

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use crate::body::{Body, WatchCheck};
-use crate::eval::code::{Expr, StepPath, Variable};
+use crate::body::{After, Body, WatchCheck};
+use crate::eval::code::{Expr, Variable};
 use crate::shape::{Field, Shape};
 use crate::signature::Signature;
 use crate::source::Span;
@@ -81,14 +81,6 @@ pub struct Header {
     pub name: Expr,
     pub on: Option<Expr>,
     pub span: Span,
-}
-
-/// One thing that `after` waits for.
-#[derive(Clone, Debug)]
-pub enum After {
-    Path(StepPath),
-    /// A name that is only known while planning.
-    Computed(Expr),
 }
 
 #[derive(Debug)]

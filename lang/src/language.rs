@@ -7,9 +7,7 @@ use std::collections::BTreeMap;
 use indexmap::IndexMap;
 use rhai::{Engine, RhaiNativeFunc};
 
-use crate::eval::engine;
 use crate::signature::{FunctionDoc, Signature};
-use crate::vocabulary;
 
 /// The actions, `std` modules and functions that recipes may use. Build it once and share it in an `Arc`.
 pub struct Language {
@@ -21,21 +19,8 @@ pub struct Language {
 }
 
 impl Language {
-    /// A language with the built-in functions, and no actions or modules.
-    pub fn new() -> Language {
-        let describe = |(name, params, doc): (&str, &[&str], &str)| FunctionDoc {
-            name: name.into(),
-            params: params.iter().map(|&param| param.into()).collect(),
-            doc: doc.into(),
-        };
-        let functions = vocabulary::FUNCTIONS.map(describe).into();
-        Language {
-            engine: engine::new(),
-            actions: IndexMap::new(),
-            modules: BTreeMap::new(),
-            functions,
-            moved: BTreeMap::new(),
-        }
+    pub(crate) fn with(engine: Engine, functions: Vec<FunctionDoc>) -> Language {
+        Language { engine, actions: IndexMap::new(), modules: BTreeMap::new(), functions, moved: BTreeMap::new() }
     }
 
     /// Adds a verb that steps can use.
@@ -106,11 +91,5 @@ impl Language {
 
     pub fn functions(&self) -> &[FunctionDoc] {
         &self.functions
-    }
-}
-
-impl Default for Language {
-    fn default() -> Language {
-        Language::new()
     }
 }

@@ -5,7 +5,9 @@
 
 mod body;
 mod check;
+mod compile;
 mod conform;
+mod declarations;
 mod diagnostic;
 pub mod editor;
 mod eval;
@@ -23,12 +25,14 @@ mod signature;
 mod source;
 mod suggest;
 mod syntax;
+mod template;
 pub mod testing;
 mod value;
 mod vocabulary;
 mod world;
 
 pub use body::{ActionCall, Body, Check, Frame, Kind, Locals, Retry, Statement, Tested, Uses, WatchCheck, every_line};
+pub use compile::compile;
 pub use conform::{Key, Misfit};
 pub use diagnostic::{Diagnostic, Diagnostics, Severity};
 pub use eval::code::Expr;
@@ -38,7 +42,7 @@ pub use item::{GroupDoc, Member, MemberKind};
 pub use language::Language;
 pub use plan::fleet::Host;
 pub use plan::{Comparison, Node, Plan, Section, Step, Watch, Work};
-pub use recipe::{Recipe, compile};
+pub use recipe::Recipe;
 pub use rhai;
 pub use shape::{Field, Record, Shape};
 pub use shell::{Command, Hole, ShellError};

@@ -4,19 +4,17 @@ use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
 
-use crate::check::{self, Declarations};
+use crate::declarations::Declarations;
 use crate::diagnostic::Diagnostics;
 use crate::eval::program::Program;
 use crate::files::Files;
 use crate::inputs::Inputs;
 use crate::item::{GroupDoc, Item, Member};
 use crate::language::Language;
-use crate::limits;
-use crate::plan::{self, Plan};
 use crate::shape::Field;
 use crate::signature::{FunctionDoc, Param, Signature, Type};
-use crate::source::{FileId, Loader, Location, Snapshot, Sources, Span};
-use crate::testing::{Fixture, Test};
+use crate::source::{FileId, Location, Snapshot, Sources, Span};
+use crate::testing::{Fixture, Mark, Test};
 
 /// A recipe without static errors. It is cheap to clone.
 #[derive(Clone)]
@@ -32,36 +30,14 @@ pub(crate) struct Compiled {
     pub sources: Sources,
     pub program: Arc<Program>,
     pub declared: Declarations,
-    warnings: Diagnostics,
-}
-
-/// Reads the recipe at `path` and its modules, and reports every mistake that can be found without its inputs.
-pub fn compile(language: &Arc<Language>, path: &str, loader: Arc<dyn Loader>) -> Result<Recipe, Diagnostics> {
-    limits::with_deep_stack(|| {
-        let files = Files::new(loader);
-        let mut checker = check::Checker::new(language, &files);
-        checker.recipe(path);
-        let check::Checker { sources, mut problems, printer, declared, .. } = checker;
-        let program = Arc::new(printer.finish(&language.engine, &mut problems));
-        let diagnostics = problems.finish(&sources);
-        if diagnostics.has_errors() {
-            return Err(diagnostics);
-        }
-        Ok(Recipe {
-            test: None,
-            compiled: Arc::new(Compiled {
-                language: language.clone(),
-                files,
-                sources,
-                program,
-                declared,
-                warnings: diagnostics,
-            }),
-        })
-    })
+    pub warnings: Diagnostics,
 }
 
 impl Recipe {
+    pub(crate) fn new(compiled: Compiled) -> Recipe {
+        Recipe { compiled: Arc::new(compiled), test: None }
+    }
+
     pub(crate) fn compiled(&self) -> &Compiled {
         &self.compiled
     }
@@ -69,12 +45,12 @@ impl Recipe {
     /// The name that `recipe "NAME"` gives, or else the file's without its folder and extension.
     pub fn name(&self) -> &str {
         let of_file = || Path::new(self.path()).file_stem().and_then(|stem| stem.to_str());
-        self.0.declared.name.as_deref().or_else(of_file).unwrap_or(self.path())
+        self.compiled.declared.name.as_deref().or_else(of_file).unwrap_or(self.path())
     }
 
     /// The names of its `claim` statements.
     pub fn claims(&self) -> &[String] {
-        &self.0.declared.claims
+        &self.compiled.declared.claims
     }
 
     pub fn path(&self) -> &str {
@@ -140,6 +116,10 @@ impl Recipe {
         std::iter::once(self.compiled.declared.items.as_slice()).chain(of_test)
     }
 
+    pub fn mark(&self, span: Span) -> Mark {
+        Mark(self.compiled.sources.file(span.file).digest, span.start)
+    }
+
     pub fn locate(&self, span: Span) -> Location {
         self.compiled.sources.locate(span)
     }
@@ -166,11 +146,6 @@ impl Recipe {
             .iter()
             .filter(|param| param.required && !inputs.values.contains_key(&param.name) && !stands_in(param))
             .collect()
-    }
-
-    /// Expands the recipe into its graph. Nothing connects.
-    pub fn plan(&self, inputs: Inputs) -> Result<Plan, Diagnostics> {
-        limits::with_deep_stack(|| plan::build(self, inputs))
     }
 }
 

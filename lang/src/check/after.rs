@@ -3,7 +3,7 @@
 use super::access::{Link, flatten};
 use super::items::signature;
 use super::{Checker, Phase};
-use crate::item::After;
+use crate::body::After;
 use crate::signature::Type;
 use crate::suggest::did_you_mean;
 use crate::syntax::ast::{self, Line, Statement, StatementKind};

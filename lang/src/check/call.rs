@@ -290,7 +290,10 @@ impl Checker<'_> {
             return;
         }
         let Some(text) = path.as_text() else { return };
-        match (self.files.template(self.language, &self.sources.resolve_path(path.span, text)), &vars.kind) {
+        match (
+            super::template::load(self.language, self.files, &self.sources.resolve_path(path.span, text)),
+            &vars.kind,
+        ) {
             (Ok(template), ExprKind::Map(entries)) if entries.iter().all(|(key, _)| key.as_text().is_some()) => {
                 for name in
                     template.names.iter().filter(|name| !entries.iter().any(|(key, _)| key.as_text() == Some(name)))

@@ -25,52 +25,21 @@ pub mod template;
 mod test;
 mod types;
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::HashMap;
 
+use crate::declarations::Declarations;
 use crate::diagnostic::Problems;
-use crate::eval::code::{Expr, Summary, Traits};
+use crate::eval::code::{Summary, Traits};
 use crate::eval::program::Printer;
 use crate::files::Files;
-use crate::item::{GroupDoc, Item, Member, ParamSource, Task};
 use crate::language::Language;
 use crate::shape::Shape;
-use crate::signature::{FunctionDoc, Param};
 use crate::source::{Sources, Span};
-use crate::testing::{Fixture, Test};
 
 pub use infer::CURSOR;
 pub use module::Module;
 pub use names::BUILT_IN_NAMES;
 pub use types::{PARAM_TYPES, TASK_ONLY_TYPES};
-
-/// What the planner needs of a checked recipe.
-#[derive(Default)]
-pub struct Declarations {
-    pub doc: String,
-    /// From `recipe "NAME"`.
-    pub name: Option<String>,
-    pub claims: Vec<String>,
-    /// What `secret()` is given outright, in steps too.
-    pub secret_literals: Vec<String>,
-    /// The constants of the modules, then the recipe's own statements.
-    pub items: Vec<Item>,
-    pub tasks: Vec<Task>,
-    pub first_own_task: usize,
-    pub own_functions: Vec<FunctionDoc>,
-    pub members: Vec<Member>,
-    /// The tests of the file itself.
-    pub tests: Vec<Test>,
-    pub fixtures: Vec<Fixture>,
-    /// The defaults of records' fields, by their numbers.
-    pub field_defaults: HashMap<usize, Expr>,
-    pub params: Vec<Param>,
-    pub param_sources: Vec<ParamSource>,
-    pub groups: Vec<GroupDoc>,
-    /// The groups that `host` statements name. They exist even if none of those is reached.
-    pub joined_groups: BTreeSet<String>,
-    pub globals: usize,
-    pub mentions_local: bool,
-}
 
 /// When an expression is evaluated, which decides what it may read.
 #[derive(Clone, Copy, PartialEq, Eq)]

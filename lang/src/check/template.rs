@@ -1,33 +1,28 @@
 //! Files for `template()`. Each is compiled by itself, and sees only its `vars` and the helper functions.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::{Checker, Module, Phase};
-use crate::diagnostic::Diagnostics;
-use crate::eval::code::Expr;
-use crate::eval::program::Program;
+use crate::diagnostic::{Diagnostics, Problems};
 use crate::files::Files;
 use crate::language::Language;
-use crate::source::{FileId, Location, Source, Sources, Span};
+use crate::limits;
+use crate::source::{FileId, Source, Sources};
 use crate::syntax;
+use crate::template::Template;
 
-pub struct Template {
-    pub text: Expr,
-    pub program: Arc<Program>,
-    sources: Sources,
-    /// The names that it reads from `vars`.
-    pub names: BTreeSet<String>,
+pub fn load(language: &Language, files: &Files, path: &str) -> Result<Arc<Template>, Diagnostics> {
+    files.template(path, || {
+        let text = files.read(path, None).map_err(|error| {
+            let mut problems = Problems::default();
+            problems.error(None, format!("can't read the template {path}: {error}"));
+            problems.finish(&Sources::default())
+        })?;
+        limits::with_deep_stack(|| compile(language, files, path, &text))
+    })
 }
 
-impl Template {
-    /// The place of a span, unless it is one of the recipe's.
-    pub fn locate(&self, span: Span) -> Option<Location> {
-        (span.file == FileId::TEMPLATE).then(|| self.sources.locate(span))
-    }
-}
-
-pub fn compile(language: &Language, files: &Files, path: &str, text: &str) -> Result<Template, Diagnostics> {
+fn compile(language: &Language, files: &Files, path: &str, text: &str) -> Result<Template, Diagnostics> {
     let mut checker = Checker::new(language, files);
     let file = FileId::TEMPLATE;
     checker.sources.add(Source::new(path, text, false));

@@ -6,14 +6,34 @@ use rhai::packages::{self, Package};
 use rhai::{Dynamic, Engine, OptimizationLevel};
 
 use super::{natives, operators, probes};
-use crate::limits;
+use crate::language::Language;
 use crate::shell::Command;
+use crate::signature::FunctionDoc;
 use crate::value::{CommandResult, HostName};
+use crate::{limits, vocabulary};
 
 /// How much stack an evaluation must have left to go on.
 const STACK_RESERVE: usize = 192 << 10;
 
-pub fn new() -> Engine {
+impl Language {
+    /// A language with the built-in functions, and no actions or modules.
+    pub fn new() -> Language {
+        let describe = |(name, params, doc): (&str, &[&str], &str)| FunctionDoc {
+            name: name.into(),
+            params: params.iter().map(|&param| param.into()).collect(),
+            doc: doc.into(),
+        };
+        Language::with(new_engine(), vocabulary::FUNCTIONS.map(describe).into())
+    }
+}
+
+impl Default for Language {
+    fn default() -> Language {
+        Language::new()
+    }
+}
+
+fn new_engine() -> Engine {
     // A raw engine has no string interner, whose lock would make parallel steps sleep.
     let mut engine = Engine::new_raw();
     // The core package is left out for its `sleep` and `exit`, and so are time, blobs and bit fields.

@@ -3,7 +3,7 @@
 mod access;
 pub mod code;
 pub mod context;
-pub mod engine;
+mod engine;
 pub mod env;
 mod error;
 mod natives;

@@ -107,9 +107,7 @@ impl Context {
             return Err(format!("`template` takes its values as a map, not {}", vars.type_name()).into());
         };
         let compiled = self.scene().recipe.compiled();
-        let template = compiled
-            .files
-            .template(&compiled.language, path)
+        let template = crate::check::template::load(&compiled.language, &compiled.files, path)
             .map_err(|diagnostics| diagnostics.iter().map(Diagnostic::headline).collect::<Vec<_>>().join("\n"))?;
         let locals = Arc::new(vars.into_iter().map(|(name, value)| (name, Arc::new(value))).collect());
         let inner = Context { program: template.program.clone(), expr: template.text.clone(), locals, ..self.clone() };

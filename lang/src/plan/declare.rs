@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::Planner;
 use super::fleet::{ALL, Host, LOCAL, Setting};
-use crate::check::Declarations;
+use crate::declarations::Declarations;
 use crate::eval::code::{Expr, Traits, Variable};
 use crate::eval::env::{Binding, Env, Held};
 use crate::inputs::InventoryHost;

@@ -11,10 +11,10 @@ use super::expand::Unit;
 use super::graph::Work;
 use super::order::{Layout, Placed, Placer};
 use super::scene::Scene;
+use crate::body::After;
 use crate::body::Body;
 use crate::eval::code::{Expr, OutputHost, OutputRead, Summary, Traits};
 use crate::eval::env::Env;
-use crate::item::After;
 use crate::suggest::did_you_mean;
 use crate::value::Value;
 

@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use super::Planner;
 use super::fleet::HostSet;
-use crate::body::{Body, WatchCheck};
+use crate::body::{After, Body, WatchCheck};
 use crate::eval::code::{Code, Expr, Slot, Traits, Variable};
 use crate::eval::env::Env;
-use crate::item::{After, Header, Item, Task};
+use crate::item::{Header, Item, Task};
 use crate::limits;
 use crate::recipe::Recipe;
 use crate::source::Span;

@@ -91,7 +91,14 @@ struct Planner<'a> {
     hostless: bool,
 }
 
-pub fn build(recipe: &Recipe, inputs: Inputs) -> Result<Plan, Diagnostics> {
+impl Recipe {
+    /// Expands the recipe into its graph. Nothing connects.
+    pub fn plan(&self, inputs: Inputs) -> Result<Plan, Diagnostics> {
+        limits::with_deep_stack(|| build(self, inputs))
+    }
+}
+
+fn build(recipe: &Recipe, inputs: Inputs) -> Result<Plan, Diagnostics> {
     let mut planner = Planner {
         inputs: &inputs,
         scene: Arc::new(Scene::new(recipe)),

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::Planner;
-use crate::check::Declarations;
+use crate::declarations::Declarations;
 use crate::eval::code::{Code, Expr, Traits, Variable};
 use crate::eval::env::{Binding, Env, Held};
 use crate::inputs::Input;

@@ -2,8 +2,7 @@
 
 use crate::diagnostic::Problems;
 use crate::limits;
-use crate::plan::Plan;
-use crate::source::{FileId, Source, Span};
+use crate::source::{FileId, Source};
 use crate::syntax::ast::{Statement, StatementKind};
 use crate::syntax::parse;
 
@@ -13,13 +12,7 @@ const NOT_RUN: [&str; 10] =
 
 /// A place in a text, whichever path the text was read from. It means nothing to another process.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Mark(u64, u32);
-
-impl Plan {
-    pub fn mark(&self, span: Span) -> Mark {
-        Mark(self.recipe().compiled().sources.file(span.file).digest, span.start)
-    }
-}
+pub struct Mark(pub(crate) u64, pub(crate) u32);
 
 /// A line of a step or action, or a rollback block.
 #[derive(Clone, Debug)]

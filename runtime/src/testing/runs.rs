@@ -75,7 +75,7 @@ impl Tester {
     pub(super) fn play(&self, runtime: &Runtime, simulation: &Simulation, mut run: Run) -> Result<Ran, Box<Problem>> {
         let ran = Arc::new(Mutex::new(Ran { checkpoints: vec![(0, simulation.snapshot())], ..Ran::default() }));
         let (plan, reached) = (run.plan().clone(), self.reached.clone());
-        run.options.trace = Some(Box::new(move |span| _ = locked(&reached).insert(plan.mark(span))));
+        run.options.trace = Some(Box::new(move |span| _ = locked(&reached).insert(plan.recipe().mark(span))));
         let (sender, mut outputs) = tokio::sync::oneshot::channel();
         run.outputs = Some(sender);
         let (plan, noted, hosts) = (run.plan().clone(), ran.clone(), simulation.clone());
