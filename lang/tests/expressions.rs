@@ -242,7 +242,7 @@ fn uses_follows_functions_arguments_and_locals() {
     let found: Vec<_> = uses.map(|uses| (uses.probes, uses.sensitive, uses.secrets)).collect();
     let (probes, plain) = ((true, false, false), (false, false, false));
     assert_eq!(found, [probes, probes, probes, plain, (false, true, false), (false, true, true)]);
-    assert_eq!(plan.secrets(), ["hunter2"]);
+    assert_eq!(plan.secrets(), ["x", "hunter2"]);
 }
 
 #[test]
