@@ -57,10 +57,7 @@ fn lay_out(text: &str) -> Option<String> {
     writer.walk(file.clone(), Rule::file, 0);
     writer.gap(text.len(), None);
     let formatted = if writer.out.is_empty() { writer.out } else { writer.out + "\n" };
-    (formatted == text
-        || meaning(tree(&formatted)?, |pair| [].contains(&pair.as_rule()))
-            == meaning(file, |pair| [].contains(&pair.as_rule())))
-    .then_some(formatted)
+    (formatted == text || meaning(tree(&formatted)?, |_| false) == meaning(file, |_| false)).then_some(formatted)
 }
 
 #[derive(Clone, Copy)]

@@ -288,9 +288,13 @@ fn line_hash(pair: &Pair) -> u64 {
         Rule::if_statement | Rule::for_statement => {
             token_hash(pair.clone().into_inner().take_while(|part| part.as_rule() != Rule::block), |_| false)
         }
-        Rule::line | Rule::let_run | Rule::let_value | Rule::assignment | Rule::output | Rule::rollback => {
-            token_hash([pair.clone()], |_| false)
-        }
+        Rule::line
+        | Rule::invoke
+        | Rule::let_run
+        | Rule::let_value
+        | Rule::assignment
+        | Rule::output
+        | Rule::rollback => token_hash([pair.clone()], |_| false),
         _ => return 0,
     };
     u64::from_be_bytes(hash[..8].try_into().expect("a digest has more than eight bytes"))
