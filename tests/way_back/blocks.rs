@@ -171,3 +171,24 @@ fn temporary_can_have_a_condition() {
         assert_eq!(sandbox.exists("f"), exists);
     }
 }
+
+#[test]
+fn hosts_that_drain_through_one_file_are_undone_in_their_order() {
+    let fleet = Fleet::of(4);
+    fleet.write("lb/pool", "# drained\n");
+    let steps = r#"stage release on web {
+      rolling 4
+      step drain { temporary; via h1; line "$ROOT/lb/pool", host.name }
+      step deploy { via h1; dir "$ROOT/lb", mode: "0700"; file "{{ host.dir }}/version", content: "2" }
+    }"#;
+    let before = fleet.snapshot("lb");
+    for killed_at in [None, Some("before 1")] {
+        fleet.run(steps, &[]).ok();
+        let id = fleet.runs().pop().unwrap();
+        if let Some(fault) = killed_at {
+            fleet.with_fault(fault, Some("\"popped\""), &["rollback", &id]).exits(-1);
+        }
+        fleet.kflow(&["rollback", &id]).ok();
+        fleet.snapshot("lb").assert_same(&before, "after the rollback");
+    }
+}

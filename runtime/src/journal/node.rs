@@ -25,6 +25,8 @@ pub(crate) struct NodeState {
     /// What a line's keys begin with, where that is not its identity: it was journaled under an earlier one.
     pub stems: BTreeMap<String, String>,
     pub deadman: DeadmanStatus,
+    /// It is `temporary`, and this is its run for the way back.
+    pub is_repeat: bool,
     pub finished: Option<Box<Finished>>,
     pub undo: Option<Box<UndoReport>>,
 }
@@ -182,6 +184,11 @@ impl NodeState {
         let entry = self.stack.iter_mut().rfind(|entry| entry.record == record && !entry.popped);
         entry.ok_or("an undo was done that was not pushed")?.popped = true;
         self.advance(StepEvent::Undoes)
+    }
+
+    pub(super) fn repeat(&mut self) -> Result<(), String> {
+        self.is_repeat = true;
+        self.advance(StepEvent::Repeats)
     }
 
     pub(super) fn link(&mut self, command: String, link: Link) {

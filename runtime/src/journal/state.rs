@@ -86,7 +86,7 @@ impl State {
             Record::Passed { node } if self.is_done(&node) => {}
             Record::Passed { node } => self.entry(node).advance(StepEvent::Finishes { failed: false })?,
             Record::WentBack { extent, asked } => self.turn(RunEvent::GoesBack(Retreat { extent, asked }))?,
-            Record::Repeated { node } => self.entry(node).advance(StepEvent::Repeats)?,
+            Record::Repeated { node } => self.entry(node).repeat()?,
             Record::Popped { node, entry } => self.entry(node).pop(entry)?,
             Record::Unwound { node, how, report } => {
                 let has_links = self.format > 1;

@@ -90,8 +90,8 @@ impl StepStatus {
                 Unwinding::Partial if status == Self::Done => Self::Done,
                 Unwinding::Partial => Self::PartlyUndone,
             },
-            (Self::Done, StepEvent::Repeats) => Self::Pending,
-            (_, StepEvent::Repeats) => return Err("was repeated before it had finished"),
+            (Self::Done | Self::Pending, StepEvent::Repeats) => Self::Pending,
+            (_, StepEvent::Repeats) => return Err("was repeated while it was under way"),
         })
     }
 

@@ -18,6 +18,7 @@ use crate::exec::schedule::{Visit, add_ancestors, enclosing, host_of, step_at, t
 use crate::exec::step::apply::go_forward;
 use crate::exec::step::run::StepRun;
 use crate::failure::Failure;
+use crate::journal::node::Entry;
 use crate::journal::record::{Extent, Record, Unwinding};
 use crate::journal::status::StepStatus;
 use crate::sync::locked;
@@ -38,6 +39,8 @@ struct Retreat {
     /// For a batch, the `temporary` steps that run again before it is undone.
     repeats: HashMap<usize, Vec<NodeIndex>>,
     lanes: Lanes,
+    /// Repeated steps are the newest in the journal, yet are undone after their batch, which must not wait for them.
+    repeat_lanes: Lanes,
     barred: Mutex<Barred>,
     expires: bool,
     /// Present in a preview.
@@ -48,21 +51,33 @@ struct Retreat {
 
 impl Retreat {
     fn new(context: &Arc<Context>, plan: &Plan, steps: impl Iterator<Item = NodeIndex>, expires: bool) -> Self {
-        let (steps, lanes) = (steps.collect::<HashSet<_>>(), Lanes::default());
-        let state = context.journal.state();
-        let stacks = steps.iter().filter_map(|&node| state.node(&plan.graph()[node].id)).flat_map(|node| &node.stack);
-        stacks.filter(|entry| !entry.popped).for_each(|entry| lanes.join(entry));
-        Self {
+        let retreat = Self {
             context: context.clone(),
             plan: plan.clone(),
-            steps,
+            steps: steps.collect(),
             repeats: HashMap::new(),
-            lanes,
+            lanes: Lanes::default(),
+            repeat_lanes: Lanes::default(),
             barred: Mutex::default(),
             expires,
             foresight: (context.purpose == Purpose::PreviewRollback).then(Foresight::default),
             obstructed: Mutex::default(),
-        }
+        };
+        retreat.steps.iter().for_each(|&node| retreat.join_lanes(node));
+        retreat
+    }
+
+    /// A step's lanes, and its entries that are yet to be undone.
+    fn lanes_of(&self, node: NodeIndex) -> (&Lanes, Vec<Entry>) {
+        let state = self.context.journal.state();
+        let step = state.node(self.id(node));
+        let entries = step.into_iter().flat_map(|step| &step.stack).filter(|entry| !entry.popped).cloned().collect();
+        (if step.is_some_and(|step| step.is_repeat) { &self.repeat_lanes } else { &self.lanes }, entries)
+    }
+
+    fn join_lanes(&self, node: NodeIndex) {
+        let (lanes, entries) = self.lanes_of(node);
+        entries.iter().for_each(|entry| lanes.join(entry));
     }
 
     fn id(&self, node: NodeIndex) -> &str {
@@ -73,20 +88,20 @@ impl Retreat {
         let retreat = self.clone();
         Visit::Job(Box::new(move |slot| {
             Box::pin(async move {
-                let stack = retreat.context.journal.state().node(retreat.id(node)).map(|node| node.stack.clone());
+                let (lanes, entries) = retreat.lanes_of(node);
                 let mut step = StepRun::new(&retreat.context, &retreat.plan, node, slot);
                 let passes = match &retreat.foresight {
-                    Some(foresight) => retreat.foresee(foresight, node, &mut step).await,
-                    None => retreat.undo(node, &mut step).await,
+                    Some(foresight) => retreat.foresee(foresight, node, &mut step, lanes).await,
+                    None => retreat.undo(node, &mut step, lanes).await,
                 };
-                stack.iter().flatten().for_each(|entry| retreat.lanes.leave(entry));
+                entries.iter().for_each(|entry| lanes.leave(entry));
                 passes
             })
         }))
     }
 
-    async fn undo(&self, node: NodeIndex, step: &mut StepRun) -> bool {
-        let (passes, report) = undo(step, &self.lanes, self.expires).await;
+    async fn undo(&self, node: NodeIndex, step: &mut StepRun, lanes: &Lanes) -> bool {
+        let (passes, report) = undo(step, lanes, self.expires).await;
         if !passes {
             let how = if report.failure.is_some() { "could not be undone" } else { "is irreversible" };
             self.bar(node, format!("{} {how}", report.id));
@@ -103,8 +118,8 @@ impl Retreat {
         passes
     }
 
-    async fn foresee(&self, foresight: &Foresight, node: NodeIndex, step: &mut StepRun) -> bool {
-        let (passes, mut preview) = foresight.undo(step, &self.lanes).await;
+    async fn foresee(&self, foresight: &Foresight, node: NodeIndex, step: &mut StepRun, lanes: &Lanes) -> bool {
+        let (passes, mut preview) = foresight.undo(step, lanes).await;
         if !passes {
             self.bar(node, format!("{} is irreversible", preview.id));
         }
@@ -165,24 +180,29 @@ impl Retreat {
             return true;
         }
         let status = || context.journal.state().status(id);
+        let (lanes, entries) = self.lanes_of(node);
+        entries.iter().for_each(|entry| lanes.leave(entry));
         if matches!(status(), StepStatus::Undoing { .. }) && !undo(&mut step(), &Lanes::default(), true).await.0 {
             return false;
         }
-        if status() == StepStatus::Done {
+        if matches!(status(), StepStatus::Done | StepStatus::Pending) {
             context.journal.record(Record::Repeated { node: id.into() });
         }
         context.emit(Event::StepStarted { id: id.into(), host: host_of(plan, node).unwrap_or_default().into() });
-        context.conclude_step(id, go_forward(&mut step()).await)
+        let passes = context.conclude_step(id, go_forward(&mut step()).await);
+        if passes {
+            self.join_lanes(node);
+        }
+        passes
     }
 
     fn bar(&self, node: NodeIndex, why: String) {
         let Barred { nodes: found, steps: barred } = &mut *locked(&self.barred);
-        let state = self.context.journal.state();
-        for ancestor in add_ancestors(&self.plan, node, found).into_iter().filter(|&ancestor| ancestor != node) {
-            if let Some(step) = state.node(self.id(ancestor)).filter(|_| self.steps.contains(&ancestor)) {
-                step.stack.iter().for_each(|entry| self.lanes.leave(entry));
-                barred.extend(step.changed().then(|| (ancestor, why.clone())));
-            }
+        let ancestors = add_ancestors(&self.plan, node, found).into_iter();
+        for ancestor in ancestors.filter(|ancestor| *ancestor != node && self.steps.contains(ancestor)) {
+            let (lanes, entries) = self.lanes_of(ancestor);
+            entries.iter().for_each(|entry| lanes.leave(entry));
+            barred.extend(self.context.journal.state().is_changed(self.id(ancestor)).then(|| (ancestor, why.clone())));
         }
     }
 

@@ -65,8 +65,12 @@ async fn unwind(step: &mut StepRun, lanes: &Lanes, report: &mut UndoReport) -> R
         report.undone.push("the host undid the step by itself".into());
         return restart::clear(step).await;
     }
-    for (key, _) in step.node().lines.iter().filter(|(_, line)| line.is_open() && !line.attempt.backward) {
-        settled_line(step, key, Way::Back).await?;
+    let unsettled = step.node();
+    for (key, sent) in unsettled.lines.iter().filter(|(_, line)| line.is_open() && !line.attempt.backward) {
+        // A change that never ran has nothing to undo, so nothing may wait for it.
+        if settled_line(step, key, Way::Back).await?.is_some_and(|line| matches!(line.status, LineStatus::NeverRan)) {
+            unsettled.stack.iter().filter(|entry| entry.record == sent.record).for_each(|entry| lanes.leave(entry));
+        }
     }
     catch_up(step).await?;
     let node = step.node();

@@ -26,17 +26,20 @@ k_can_link_here() {
 }
 
 k_remove_by_copy() {
-    if ! cp -a "$k_path" "$k_backup.part"; then
-        k_fail "can't move $k_path to $k_run"
-    elif ! k_original=$(k_survey_tree "$k_path") || [ "$k_original" != "$(k_survey_tree "$k_backup.part")" ]; then
-        k_refuse_copy "a copy would lose hard links, owners or modes"
-    elif { sync -f "$k_run" 2>/dev/null || sync; } && mv "$k_path" "$k_new"; then
+    k_lossy=''
+    if cp -a "$k_path" "$k_backup.part" && k_is_true_copy && { sync -f "$k_run" 2>/dev/null || sync; } &&
+        mv "$k_path" "$k_new"; then
         mv "$k_backup.part" "$k_backup" && sync "$k_run" && k_delete "$k_new"
-        return
     else
-        k_fail "can't move $k_path to $k_run"
+        # On a full disk, this makes room for the complaint.
+        k_delete "$k_backup.part"
+        if [ -n "$k_lossy" ]; then k_refuse_copy "$k_lossy"; else k_fail "can't move $k_path to $k_run"; fi
     fi
-    k_delete "$k_backup.part"
+}
+
+k_is_true_copy() {
+    k_original=$(k_survey_tree "$k_path") && [ "$k_original" = "$(k_survey_tree "$k_backup.part")" ] && return
+    k_lossy="a copy would lose hard links, owners or modes"
     return 1
 }
 
