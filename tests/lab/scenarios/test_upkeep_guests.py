@@ -22,6 +22,8 @@ def test_upkeep_guests(kflow: Kflow, network: Network, new_guest: Callable[..., 
     settings = cluster_parameters(network) | {"kubernetes_version": OLD}
     write_inventory(kflow.folder, control_planes=[plane], workers=[])
     kflow.run("kubeadm-cluster", *kflow.without_undo(), "--until", "cilium", exits=PAUSED, **settings)
+    # A paused run would keep every other cluster recipe off the host.
+    kflow("abandon", kflow.run_id)
     # The lab's package cri-tools is empty, and the recipes reach etcd through crictl.
     shutil.copy(DOUBLES / "crictl-over-ctr", network.www / "crictl")
     plane.sh(f"curl -fsS -o /usr/local/bin/crictl {network.web}/crictl && chmod 755 /usr/local/bin/crictl")
