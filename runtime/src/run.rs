@@ -1,11 +1,10 @@
 //! A run that is ready to start: set its options, then await it.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock, Weak};
 
 use futures_util::future::BoxFuture;
 use kflow_lang::{Input, Plan, Type, Value, Work};
-use tokio::sync::oneshot;
 
 use crate::builder::Kflow;
 use crate::control::{Control, names_step};
@@ -22,8 +21,21 @@ use crate::outcome::{Origin, Outcome, RunState};
 use crate::resume::Reopened;
 use crate::secret::{Fingerprint, Secrets};
 
-/// By the id of the step.
-pub(crate) type Outputs = BTreeMap<String, indexmap::IndexMap<String, Value>>;
+/// A run in memory as it stood between two steps. Any number of runs can go on from it, each as a resume would.
+#[derive(Clone)]
+pub(crate) struct Bookmark {
+    run: String,
+    state: State,
+    secrets: Arc<Secrets>,
+    pub plan: Plan,
+}
+
+impl Bookmark {
+    pub fn of(context: &Context) -> Bookmark {
+        let state = context.journal.state().clone();
+        Bookmark { run: context.run.clone(), state, secrets: context.secrets.clone(), plan: context.plan() }
+    }
+}
 
 /// How far a run goes back when it fails.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -46,8 +58,9 @@ pub struct Run {
     store: Option<Store>,
     notes: BTreeMap<String, serde_json::Value>,
     pub(crate) reopened: Option<Box<Reopened>>,
-    /// Is sent the steps' outputs when the run has ended.
-    pub(crate) outputs: Option<oneshot::Sender<Outputs>>,
+    pub(crate) bookmark: Option<Bookmark>,
+    /// Is filled when the run starts, so that a test can look inside it.
+    pub(crate) inside: Arc<OnceLock<Weak<Context>>>,
 }
 
 impl Kflow {
@@ -75,7 +88,17 @@ impl Kflow {
 impl Run {
     pub(crate) fn new(kflow: &Kflow, plan: Plan, purpose: Purpose) -> Self {
         let (options, notes) = Default::default();
-        Self { kflow: kflow.clone(), plan, purpose, options, store: None, notes, reopened: None, outputs: None }
+        Self {
+            kflow: kflow.clone(),
+            plan,
+            purpose,
+            options,
+            store: None,
+            notes,
+            reopened: None,
+            bookmark: None,
+            inside: Arc::default(),
+        }
     }
 
     /// Journals the run there. Without a store it can undo a failure, but it can't be resumed.
@@ -213,6 +236,13 @@ impl Run {
                     (reopened.header.clone(), reopened.secrets.clone(), reopened.before.clone());
                 (header.id, header.recipe, reopened.take_up(self.purpose).await?, secrets, Some(before))
             }
+            None if let Some(Bookmark { run, state, secrets, .. }) = self.bookmark.take() => {
+                self.options.working_folder = std::env::current_dir().map_err(Error::io(".".as_ref()))?;
+                let started = Started::record(state.epoch + 1, state.revision, BTreeMap::new());
+                let journal = Journal::new(state, None, secrets.clone());
+                journal.record(started);
+                (run, self.plan.recipe().name().to_owned(), journal, secrets, None)
+            }
             None => {
                 let secrets = Arc::default();
                 let (id, journal) = self.begin(&secrets)?;
@@ -221,17 +251,9 @@ impl Run {
         };
         let context = Context::new(&self.kflow, (id, &recipe), self.purpose, self.plan, journal, secrets, self.options);
         let context = Arc::new(context);
-        let outcome = exec::drive(context.clone(), &recipe, before).await;
-        drop(self.outputs.map(|reader| reader.send(outputs_of(&context))));
-        outcome
+        self.inside.get_or_init(|| Arc::downgrade(&context));
+        exec::drive(context, &recipe, before).await
     }
-}
-
-fn outputs_of(context: &Context) -> Outputs {
-    let state = context.journal.state();
-    let finished = state.nodes.iter().filter_map(|(id, node)| Some((id, &node.finished.as_ref()?.outputs)));
-    let open = |(name, sealed): (&String, _)| Some((name.clone(), context.secrets.open(sealed).ok()?));
-    finished.map(|(id, outputs)| (id.clone(), outputs.iter().filter_map(open).collect())).collect()
 }
 
 impl IntoFuture for Run {

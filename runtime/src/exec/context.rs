@@ -172,7 +172,7 @@ impl Context {
         }
     }
 
-    pub(super) fn plan(&self) -> Plan {
+    pub(crate) fn plan(&self) -> Plan {
         locked(&self.plan).clone()
     }
 

@@ -8,6 +8,7 @@ use super::runs::{Ran, simulated_time, with_options};
 use super::{Problem, Tested, Tester, side_by_side};
 use crate::event::Event;
 use crate::outcome::{Outcome, Verdict};
+use crate::run::Bookmark;
 use crate::simulation::{Change, Fleet, Sabotage, Simulation, Timing};
 
 /// One fault in an early step's undo fails every later trial too, so only the first few are told.
@@ -20,21 +21,21 @@ enum Trial {
 }
 
 impl Tester {
-    fn play_from(
+    fn play_on(
         &self,
+        simulation: &Simulation,
         plan: &Plan,
-        start: &Fleet,
-        sabotage: Option<Sabotage>,
-    ) -> Result<(Ran, Simulation), Box<Problem>> {
-        let simulation = Simulation::of(start.clone());
-        simulation.with(|inner| inner.sabotage = sabotage);
-        let run = with_options(self.kflow.simulated(&simulation).run(plan.clone()), &Args::default());
-        Ok((self.play(&simulated_time()?, &simulation, run)?, simulation))
+        bookmark: Option<Bookmark>,
+        so_far: Ran,
+    ) -> Result<Ran, Box<Problem>> {
+        let mut run = with_options(self.kflow.simulated(simulation).run(plan.clone()), &Args::default());
+        run.bookmark = bookmark;
+        self.play(&simulated_time()?, simulation, run, so_far)
     }
 
     pub(super) fn fail_each(&self, plan: &Plan, start: &Fleet, args: &Args, tested: &mut Tested) {
-        let changes = match self.changes_to_fail(plan, start, args) {
-            Ok(changes) => changes,
+        let (whole, changes) = match self.changes_to_fail(plan, start, args) {
+            Ok(found) => found,
             Err(problem) => return tested.problems.push(*problem),
         };
         let timings =
@@ -50,7 +51,7 @@ impl Tester {
             .collect();
         let except: Vec<_> = texts(args, "except").map(Pattern::new).collect();
         let trials = side_by_side(&sabotages, |sabotage| {
-            self.trial(plan, start, sabotage, &except).map_err(|mut problem| {
+            self.trial(&whole, sabotage, &except).map_err(|mut problem| {
                 let Change { step, summary, .. } = &sabotage.change;
                 let when = if sabotage.timing == Timing::AfterItsEffect { " after taking effect" } else { "" };
                 let summary = summary.lines().next().unwrap_or_default();
@@ -70,8 +71,9 @@ impl Tester {
         tested.problems.extend(problems.into_iter().chain(more));
     }
 
-    fn changes_to_fail(&self, plan: &Plan, start: &Fleet, args: &Args) -> Result<Vec<Change>, Box<Problem>> {
-        let (ran, simulation) = self.play_from(plan, start, None)?;
+    fn changes_to_fail(&self, plan: &Plan, start: &Fleet, args: &Args) -> Result<(Ran, Vec<Change>), Box<Problem>> {
+        let simulation = Simulation::of(start.clone());
+        let ran = self.play_on(&simulation, plan, None, Ran::with_starts())?;
         if ran.exit() != 0 {
             return Err(Box::new(ran.explain(Problem::new(format!(
                 "with nothing made to fail, the run ends with exit code {}",
@@ -85,18 +87,17 @@ impl Tester {
             true => {
                 Err(Box::new(Problem { is_mistake: true, ..ran.explain(Problem::new("there is no change to fail")) }))
             }
-            false => Ok(changes),
+            false => Ok((ran, changes)),
         }
     }
 
-    fn trial(
-        &self,
-        plan: &Plan,
-        start: &Fleet,
-        sabotage: &Sabotage,
-        except: &[Pattern],
-    ) -> Result<Trial, Box<Problem>> {
-        let (ran, simulation) = self.play_from(plan, start, Some(sabotage.clone()))?;
+    /// It starts just before the step that is to fail, since all until there would be as in the whole run.
+    fn trial(&self, whole: &Ran, sabotage: &Sabotage, except: &[Pattern]) -> Result<Trial, Box<Problem>> {
+        let (start, so_far) =
+            whole.before(&sabotage.change.step).ok_or_else(|| Problem::new("the step's start was not seen"))?;
+        let simulation = Simulation::of(start.fleet.clone());
+        simulation.with(|inner| inner.sabotage = Some(sabotage.clone()));
+        let ran = self.play_on(&simulation, &start.bookmark.plan, Some(start.bookmark.clone()), so_far)?;
         let wrong = |problem| Err(Box::new(ran.explain(problem)));
         let Some(outcome) = ran
             .outcome
@@ -142,11 +143,11 @@ fn is_irreversible(outcome: &Outcome) -> bool {
 fn moments_to_return_to(ran: &Ran) -> impl Iterator<Item = &Fleet> {
     let last = ran.checkpoints.last().map_or(0, |(at, _)| *at);
     let is_undone_later = |step: &str| {
-        ran.events[last..].iter().any(|event| matches!(event, Event::UndoStarted { id, .. } if id == step))
+        ran.events[last..].iter().any(|event| matches!(&**event, Event::UndoStarted { id, .. } if id == step))
     };
     let began = ran.events[..last]
         .iter()
-        .position(|event| matches!(event, Event::StepStarted { id, .. } if is_undone_later(id)));
+        .position(|event| matches!(&**event, Event::StepStarted { id, .. } if is_undone_later(id)));
     let earliest = ran.checkpoints.iter().rposition(|(at, _)| *at <= began.unwrap_or(last)).unwrap_or(0);
-    ran.checkpoints[earliest..].iter().rev().map(|(_, fleet)| fleet)
+    ran.checkpoints[earliest..].iter().rev().map(|(_, fleet)| &**fleet)
 }

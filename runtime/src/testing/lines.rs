@@ -1,18 +1,22 @@
 //! Evaluates a test's expressions against the simulated hosts.
 
 use std::cell::Cell;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use indexmap::IndexMap;
 use kflow_lang::testing::Verb;
 use kflow_lang::{Args, Command, EvalError, Expr, Fault, Frame, Plan, Probe, Span, Tested, Value, World};
 
 use crate::failure::Failure;
 use crate::op::Script;
-use crate::run::Outputs;
 use crate::simulation::Simulation;
 
 /// Fixtures using fixtures, and answers asking commands.
 const MOST_LEVELS: usize = 32;
+
+/// By the id of the step.
+pub(super) type Outputs = BTreeMap<String, IndexMap<String, Value>>;
 
 /// The place where some lines of a test are being run.
 #[derive(Clone)]

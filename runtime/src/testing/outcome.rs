@@ -26,16 +26,12 @@ fn told(id: &str, failure: &Failure) -> String {
 }
 
 impl Ran {
-    pub fn refused(why: String) -> Ran {
-        Ran { refusal: why, ..Ran::default() }
-    }
-
     pub fn exit(&self) -> u8 {
         self.outcome.as_ref().map_or(REFUSED, |outcome| outcome.exit_code)
     }
 
     fn steps(&self) -> impl Iterator<Item = &StepReport> {
-        self.events.iter().filter_map(|event| if let Event::StepFinished(step) = event { Some(step) } else { None })
+        self.events.iter().filter_map(|event| if let Event::StepFinished(step) = &**event { Some(step) } else { None })
     }
 
     /// Why it was refused, or what failed going forward and going back.

@@ -1,18 +1,21 @@
 //! Takes one run of the real interpreter over the simulated hosts.
 
-use std::sync::{Arc, Mutex};
+use std::collections::HashSet;
+use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
 use async_trait::async_trait;
 use kflow_lang::{Args, Plan, Value};
 use tokio::runtime::Runtime;
 
+use super::lines::Outputs;
 use super::{Problem, Tester};
 use crate::event::Event;
+use crate::exec::Context;
 use crate::failure::Failure;
 use crate::operator::Operator;
 use crate::outcome::Outcome;
-use crate::run::{Outputs, RollbackMode, Run};
+use crate::run::{Bookmark, RollbackMode, Run};
 use crate::simulation::{Fleet, Heard, Simulation};
 use crate::sync::locked;
 
@@ -25,12 +28,24 @@ pub(super) struct Ran {
     /// `None` if it was refused, for the reason that follows.
     pub outcome: Option<Outcome>,
     pub refusal: String,
-    pub events: Vec<Event>,
+    pub events: Vec<Arc<Event>>,
     pub outputs: Outputs,
     pub heard: Vec<Heard>,
     /// The hosts at the start and at each checkpoint, each with the number of events before it.
-    pub checkpoints: Vec<(usize, Fleet)>,
+    pub checkpoints: Vec<(usize, Arc<Fleet>)>,
     pub duration: Duration,
+    starts: Option<Vec<Start>>,
+    /// The steps that are at work, and how many undos.
+    going_forward: HashSet<String>,
+    going_back: usize,
+}
+
+/// A moment at which no step was at work.
+pub(super) struct Start {
+    /// The number of events before it.
+    at: usize,
+    pub bookmark: Bookmark,
+    pub fleet: Fleet,
 }
 
 struct Agreeable;
@@ -71,28 +86,21 @@ fn is_checkpoint(plan: &Plan, event: &Event) -> bool {
 }
 
 impl Tester {
-    /// The error is a probe that had no answer, or a mistake in an answer.
-    pub(super) fn play(&self, runtime: &Runtime, simulation: &Simulation, mut run: Run) -> Result<Ran, Box<Problem>> {
-        let ran = Arc::new(Mutex::new(Ran { checkpoints: vec![(0, simulation.snapshot())], ..Ran::default() }));
-        let (plan, reached) = (run.plan().clone(), self.reached.clone());
-        run.options.trace = Some(Box::new(move |span| _ = locked(&reached).insert(plan.recipe().mark(span))));
-        let (sender, mut outputs) = tokio::sync::oneshot::channel();
-        run.outputs = Some(sender);
-        let (plan, noted, hosts) = (run.plan().clone(), ran.clone(), simulation.clone());
+    /// `ran` is what has happened before the run starts. The error is a probe that had no answer, or a mistake in an answer.
+    pub(super) fn play(
+        &self,
+        runtime: &Runtime,
+        simulation: &Simulation,
+        mut run: Run,
+        ran: Ran,
+    ) -> Result<Ran, Box<Problem>> {
+        let (ran, recipe, reached) = (Arc::new(Mutex::new(ran)), run.plan().recipe().clone(), self.reached.clone());
+        run.options.trace = Some(Box::new(move |span| _ = locked(&reached).insert(recipe.mark(span))));
+        let (inside, noted, hosts) = (run.inside.clone(), ran.clone(), simulation.clone());
         let run = run.observer(move |event| {
-            let mut ran = locked(&noted);
-            match event {
-                Event::Applying { id, summary } if !is_undoing(&ran.events, id) => {
-                    hosts.with(|inner| inner.announced = Some((id.clone(), summary.clone())));
-                }
-                Event::UndoStarted { .. } | Event::StepFinished(_) => hosts.with(|inner| inner.announced = None),
-                _ if is_checkpoint(&plan, event) => {
-                    let at = ran.events.len();
-                    ran.checkpoints.push((at, hosts.snapshot()));
-                }
-                _ => {}
+            if let Some(context) = inside.get().and_then(Weak::upgrade) {
+                locked(&noted).note(event, &context, &hosts);
             }
-            ran.events.push(event.clone());
         });
         simulation
             .with(|inner| (inner.control, inner.heard, inner.changes) = (Some(run.control()), Vec::new(), Vec::new()));
@@ -103,12 +111,7 @@ impl Tester {
             tokio::time::sleep(Duration::from_millis(1)).await;
             ended
         });
-        let mut ran = Ran {
-            duration,
-            outputs: outputs.try_recv().unwrap_or_default(),
-            heard: simulation.heard(),
-            ..std::mem::take(&mut *locked(&ran))
-        };
+        let mut ran = Ran { duration, heard: simulation.heard(), ..std::mem::take(&mut *locked(&ran)) };
         simulation.with(|inner| (inner.control, inner.announced) = (None, None));
         if let Some(mistake) = simulation.with(|inner| std::mem::take(&mut inner.mistakes).into_iter().next()) {
             return Err(Box::new(ran.explain(Problem::mistake(mistake))));
@@ -124,14 +127,11 @@ impl Tester {
     }
 }
 
-/// A rollback block's lines are announced as changes too.
-fn is_undoing(events: &[Event], step: &str) -> bool {
-    let turn = |event: &Event| match event {
-        Event::UndoStarted { id, .. } if id == step => Some(true),
-        Event::StepStarted { id, .. } if id == step => Some(false),
-        _ => None,
-    };
-    events.iter().rev().find_map(turn).unwrap_or(false)
+fn outputs_of(context: &Context) -> Outputs {
+    let state = context.journal.state();
+    let finished = state.nodes.iter().filter_map(|(id, node)| Some((id, &node.finished.as_ref()?.outputs)));
+    let open = |(name, sealed): (&String, _)| Some((name.clone(), context.secrets.open(sealed).ok()?));
+    finished.map(|(id, outputs)| (id.clone(), outputs.iter().filter_map(open).collect())).collect()
 }
 
 pub(super) fn unanswered(probe: &Heard, step: Option<String>) -> Problem {
@@ -141,8 +141,59 @@ pub(super) fn unanswered(probe: &Heard, step: Option<String>) -> Problem {
 }
 
 impl Ran {
+    fn note(&mut self, event: &Event, context: &Context, hosts: &Simulation) {
+        let at = self.events.len();
+        match event {
+            // A rollback block's lines are announced too, but they are not changes to fail.
+            Event::Applying { id, summary } if self.going_forward.contains(id) => {
+                hosts.with(|inner| inner.announced = Some((id.clone(), summary.clone())));
+            }
+            Event::StepStarted { id, .. } => {
+                if let Some(starts) =
+                    self.starts.as_mut().filter(|_| self.going_forward.is_empty() && self.going_back == 0)
+                {
+                    starts.push(Start { at, bookmark: Bookmark::of(context), fleet: hosts.snapshot() });
+                }
+                self.going_forward.insert(id.clone());
+            }
+            Event::StepFinished(step) => {
+                self.going_forward.remove(&step.id);
+                hosts.with(|inner| inner.announced = None);
+            }
+            Event::UndoStarted { .. } => {
+                self.going_back += 1;
+                hosts.with(|inner| inner.announced = None);
+            }
+            Event::UndoFinished(_) => self.going_back = self.going_back.saturating_sub(1),
+            Event::RunFinished(_) => self.outputs = outputs_of(context),
+            _ if self.checkpoints.is_empty() || is_checkpoint(&context.plan(), event) => {
+                self.checkpoints.push((at, Arc::new(hosts.snapshot())))
+            }
+            _ => {}
+        }
+        self.events.push(Arc::new(event.clone()));
+    }
+
+    /// A run that keeps its [`Start`]s.
+    pub fn with_starts() -> Ran {
+        Ran { starts: Some(Vec::new()), ..Ran::default() }
+    }
+
+    /// The last moment before a step from which the run can be repeated, and what had happened by then.
+    pub fn before(&self, step: &str) -> Option<(&Start, Ran)> {
+        let began =
+            self.events.iter().position(|event| matches!(&**event, Event::StepStarted { id, .. } if id == step))?;
+        let start = self.starts.iter().flatten().rfind(|start| start.at <= began)?;
+        let checkpoints = self.checkpoints.iter().filter(|(at, _)| *at < start.at).cloned().collect();
+        Some((start, Ran { events: self.events[..start.at].into(), checkpoints, ..Ran::default() }))
+    }
+
+    pub fn refused(why: String) -> Ran {
+        Ran { refusal: why, ..Ran::default() }
+    }
+
     fn last_step(&self) -> Option<String> {
-        self.events.iter().rev().find_map(|event| match event {
+        self.events.iter().rev().find_map(|event| match &**event {
             Event::StepStarted { id, .. } => Some(id.clone()),
             Event::UndoStarted { id, .. } => Some(format!("the undo of {id}")),
             _ => None,

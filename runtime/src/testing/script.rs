@@ -287,7 +287,7 @@ impl<'a> Script<'a> {
             }
         };
         let ran = match run {
-            Ok(run) => self.tester.play(&self.runtime, &self.simulation, with_options(run, args))?,
+            Ok(run) => self.tester.play(&self.runtime, &self.simulation, with_options(run, args), Ran::default())?,
             Err(refusal) => Ran::refused(refusal.to_string()),
         };
         if let Some(outcome) = ran.outcome.as_ref().filter(|_| verb == "run") {
