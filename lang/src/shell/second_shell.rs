@@ -94,7 +94,7 @@ impl<'a> Flow<'a> {
         let mut flow = Flow { inputs: none.clone(), outputs: none, variables: HashMap::new(), commands };
         // A `$(...)` comes after the command that it stands in, so each level takes one more round.
         for _ in 0..=super::lexer::MAX_NESTING {
-            if !(0..commands.len()).fold(false, |grew, index| flow.follow(index) || grew) {
+            if (0..commands.len()).filter(|&index| flow.follow(index)).count() == 0 {
                 break;
             }
         }
@@ -105,7 +105,7 @@ impl<'a> Flow<'a> {
     fn follow(&mut self, index: usize) -> bool {
         let command = &self.commands[index];
         let (program, arguments) = invocation(command);
-        let add = |to: &mut Holes, holes: &Holes| holes.iter().fold(false, |grew, &hole| to.insert(hole) || grew);
+        let add = |to: &mut Holes, holes: &Holes| holes.iter().filter(|&&hole| to.insert(hole)).count() > 0;
         let given = self.in_words([&command.input]);
         let mut grew = add(&mut self.inputs[index], &given);
         let output = match program {
