@@ -40,7 +40,7 @@ fn dearmor(text: &str) -> Option<Vec<u8>> {
     for block in text.split("-----BEGIN PGP PUBLIC KEY BLOCK-----").skip(1) {
         let lines = block.split_once("-----END")?.0.lines().map(str::trim);
         let body: String =
-            lines.filter(|line| !line.contains(':') && !(line.starts_with('=') && line.len() == 5)).collect();
+            lines.filter(|line| !(line.contains(':') || (line.starts_with('=') && line.len() == 5))).collect();
         bytes.extend(BASE64_STANDARD.decode(body).ok()?);
     }
     Some(bytes)

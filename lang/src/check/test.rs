@@ -159,7 +159,7 @@ impl Checker<'_> {
             }
             (StatementKind::Assign(assignment), _) => {
                 let (name, value) = self.assignment(assignment)?;
-                if !name.contains('#') && !(place == Place::Given && OF_GIVEN[..2].contains(&name.as_str())) {
+                if !(name.contains('#') || (place == Place::Given && OF_GIVEN[..2].contains(&name.as_str()))) {
                     return self.misplaced(
                         statement,
                         "can't be changed here",

@@ -90,7 +90,7 @@ pub enum StatementKind {
         module: Name,
         line: Line,
     },
-    Call(Call),
+    Call(Box<Call>),
     Step {
         section: Section,
         fingerprint: String,

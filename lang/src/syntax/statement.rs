@@ -131,7 +131,7 @@ impl Builder<'_> {
                 module: self.name(&parts.one(Rule::key)),
                 line: self.line(parts.one(Rule::line)),
             },
-            Rule::call_task => StatementKind::Call(self.call(parts)),
+            Rule::call_task => StatementKind::Call(self.call(parts).into()),
             Rule::section => self.section(parts),
             Rule::parallel => StatementKind::Parallel(self.block(&mut parts)),
             Rule::rollback => StatementKind::Rollback(self.block(&mut parts)),
