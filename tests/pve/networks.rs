@@ -47,7 +47,7 @@ fn every_download_goes_through_the_proxy_and_its_password_stays_secret() {
     let pve = Proxmox::new();
     let before = pve.state();
     let proxy = format!("proxy=http://ops:hunter%402@{}", pve.web.address);
-    let ran = pve.made(&[&proxy, &format!("sources={}", Proxmox::sources("mirror.test"))]).never_says("hunter");
+    let ran = pve.built(&[&proxy, &format!("sources={}", Proxmox::sources("mirror.test"))]).never_says("hunter");
 
     let requests = pve.web.requests();
     assert!(requests.iter().any(|head| head.starts_with("GET http://mirror.test/images/cloud.img")), "{requests:?}");
@@ -56,7 +56,9 @@ fn every_download_goes_through_the_proxy_and_its_password_stays_secret() {
     assert!(vendor_data.contains("https_proxy") && vendor_data.contains("ops:hunter%402@"), "{vendor_data}");
     assert!(!pve.calls("").concat().contains("hunter"));
 
-    pve.roll_back(&ran).ok().never_says("hunter");
+    // The run is over, so the secret has to be given again.
+    let id = ran.events()[0]["run"].as_str().unwrap().to_owned();
+    pve.files.kflow(&["rollback", &id, "--set", &proxy]).ok().never_says("hunter");
     pve.state().assert_same(&before, "after rollback");
     for files in [&pve.files, pve.sshd.files()] {
         let found = Command::new("grep").args(["-rl", "hunter"]).arg(files.root()).output().unwrap();
@@ -114,7 +116,7 @@ fn an_expired_signing_key_is_named_with_its_date_and_can_be_replaced() {
     let mut sources = Proxmox::sources(&pve.web.address);
     sources["kubernetes_key"] = json!(pve.files.write("not.key", "<html>"));
     pve.make(&[&format!("sources={sources}")]).exits(1).says("not.key is not an ASCII-armoured OpenPGP public key");
-    let saved_on_windows = include_str!("../fixtures/lasting-key.asc").replace('\n', "\r\n");
+    let saved_on_windows = include_str!("../../stdlib/modules/testing/recorded/signing-key.asc").replace('\n', "\r\n");
     sources["kubernetes_key"] = json!(pve.files.write("new.key", saved_on_windows));
     pve.made(&[&format!("sources={sources}")]);
 }
