@@ -18,7 +18,7 @@ fn files(pattern: &str) -> Vec<PathBuf> {
 fn the_reference_is_current() {
     for chapter in ["actions", "statements", "functions", "tests", "std", "recipes"] {
         let made = Sandbox::new().kflow(&["doc", "--markdown", chapter]).ok().stdout;
-        let page = format!("docs/reference-{chapter}.md");
+        let page = format!("docs/reference/{chapter}.md");
         let is_current = fs::read_to_string(project().join(&page)).is_ok_and(|text| text == made);
         assert!(is_current, "{page} is out of date: cargo run -q -- doc --markdown {chapter} > {page}");
     }

@@ -191,7 +191,7 @@ fn the_tests_that_the_manual_shows_pass() {
     let project = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap();
     let library = project.join("examples/library");
     assert_ends(&Sandbox::new().kflow(&["test", "--require-rollbacks", library.to_str().unwrap()]), 0, &["5 passed"]);
-    let page = std::fs::read_to_string(project.join("docs/testing.md")).unwrap();
+    let page = std::fs::read_to_string(project.join("docs/guides/testing.md")).unwrap();
     let tests = std::fs::read_to_string(library.join("site_test.kf")).unwrap();
     assert!(tests.split_inclusive("\n}\n").all(|test| page.contains(test.trim())));
 }
