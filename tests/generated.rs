@@ -23,7 +23,9 @@ impl Case {
     fn new(seed: u64) -> Self {
         let (mut sandbox, mut dice) = (Sandbox::new(), Dice(seed));
         let elsewhere = dice.one_in(3).then(|| tempfile::tempdir_in("/dev/shm").unwrap());
-        elsewhere.iter().for_each(|folder| drop(sandbox.env("KFLOW_HOST_STATE_DIR", folder.path()).root()));
+        if let Some(folder) = &elsewhere {
+            sandbox.env("KFLOW_HOST_STATE_DIR", folder.path());
+        }
         let recipe = Recipe::generate(&mut dice, Disk::lay_out(sandbox.root(), elsewhere.is_some()));
         sandbox.recipe(&recipe.text(None));
         Self { sandbox, recipe, dice, _elsewhere: elsewhere }

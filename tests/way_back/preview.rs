@@ -53,13 +53,14 @@ fn the_preview_lists_the_undos_that_then_happen_and_changes_nothing() {
 #[test]
 fn every_changed_file_is_listed_and_all_or_nothing_then_touches_none() {
     let sandbox = done();
-    ["w/other", "w/conf", "w/made/foreign", "w/old"].map(|path| sandbox.write(path, "someone else's\n"));
+    let meddled = ["w/other", "w/conf", "w/made/foreign", "w/old"];
+    meddled.iter().for_each(|path| drop(sandbox.write(path, "someone else's\n")));
     let (id, before) = (sandbox.newest_run(), sandbox.snapshot(""));
     let previewed = sandbox.kflow(&["rollback", &id, "-n", "--json"]).exits(1).events_named("undo_previewed");
     let obstacles = texts(&previewed, "obstacles", None);
     assert_eq!(obstacles.len(), 4, "{obstacles:?}");
     let refused = sandbox.kflow(&["rollback", &id, "--all-or-nothing"]).exits(2);
-    ["w/other", "w/conf", "w/made/foreign", "w/old"].into_iter().fold(refused, |ran, path| ran.says(path));
+    meddled.into_iter().fold(refused, |ran, path| ran.says(path));
     sandbox.snapshot("").assert_same(&before, "after the refusal");
 }
 

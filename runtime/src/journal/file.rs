@@ -227,7 +227,7 @@ impl RunFiles {
             let mut new = tempfile::NamedTempFile::new_in(&self.folder)?;
             new.write_all(content.as_bytes())?;
             new.as_file().sync_all()?;
-            Ok(drop(new.persist(&path)?))
+            new.persist(&path).map(drop).map_err(io::Error::from)
         };
         swap().map_err(Error::io(&path))
     }

@@ -155,7 +155,7 @@ impl<'a> Applier<'a> {
         self.simulation.on(self.host, |machine| match wanted {
             Some(package) => drop(machine.packages.insert(name.into(), package)),
             None if machine.packages.remove(name).is_some() && !machine.has_unit(name) => {
-                drop(machine.units.remove(name))
+                machine.units.remove(name);
             }
             None => {}
         });
@@ -171,7 +171,7 @@ impl<'a> Applier<'a> {
                 [&steps.release, &steps.remove, &steps.install, &steps.hold].into_iter().flatten().collect();
             let before: Vec<_> =
                 names.into_iter().map(|name| (name.clone(), machine.packages.get(name).cloned())).collect();
-            let version = steps.version.as_deref().unwrap_or("*").replace('*', "1").replace('?', "1");
+            let version = steps.version.as_deref().unwrap_or("*").replace(['*', '?'], "1");
             let after = |(name, old): &(String, Option<Package>)| {
                 let version = if steps.install.contains(name) {
                     Some(version.clone())

@@ -188,7 +188,10 @@ fn change_facts(name: &str, facts: &mut Value, changes: &Value) -> Result<(), Fa
                 facts.get_mut(key).ok_or_else(|| Failure { hint, ..Failure::new(format!("{name} has no `{key}`")) })?;
             change_facts(&format!("{name}.{key}"), fact, change)
         }),
-        (fact, change) if fact.type_name() == change.type_name() => Ok(fact.clone_from(change)),
+        (fact, change) if fact.type_name() == change.type_name() => {
+            fact.clone_from(change);
+            Ok(())
+        }
         (fact, change) => Err(Failure::new(format!("{name} is {}, not {}", fact.type_name(), change.type_name()))),
     }
 }

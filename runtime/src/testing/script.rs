@@ -172,11 +172,9 @@ impl<'a> Script<'a> {
                     self.lines(lines)?;
                 }
             }
-            LineKind::Given { hosts, lines } => match &self.subject {
-                Ok(_) => scope.given(simulation, hosts.as_ref(), lines)?,
-                // A recipe that refuses its inputs has no hosts to set up.
-                Err(_) => {}
-            },
+            // A recipe that refuses its inputs has no hosts to set up.
+            LineKind::Given { .. } if self.subject.is_err() => {}
+            LineKind::Given { hosts, lines } => scope.given(simulation, hosts.as_ref(), lines)?,
             LineKind::Verb(verb) if verb.name == "expect" => self.expect(verb, line.span)?,
             LineKind::Verb(verb) => self.verb(&verb.name, &scope.arguments(simulation, verb)?, line.span)?,
             _ => return Err(Failure::new("a test can't run this line").into()),

@@ -158,10 +158,10 @@ fn with_diff(
     step: &StepRun,
     change: &UndoChange,
     path: &str,
-    contents: Option<(Arc<[u8]>, Arc<[u8]>)>,
+    contents: Option<[Arc<[u8]>; 2]>,
 ) -> ChangeReport {
     let text = |bytes: &[u8]| (!bytes.contains(&0)).then(|| String::from_utf8_lossy(bytes).into_owned());
-    let texts = contents.and_then(|(now, then)| text(&now).zip(text(&then))).filter(|(now, then)| now != then);
+    let texts = contents.and_then(|[now, then]| text(&now).zip(text(&then))).filter(|(now, then)| now != then);
     let Some((before, after)) = texts else { return shown };
     let secrets = &step.eval.context.secrets;
     // What the change did not show, its undo must not. Secrets that the run made may be forgotten by now.

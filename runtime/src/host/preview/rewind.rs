@@ -27,7 +27,7 @@ pub(crate) struct Rewound {
     /// The path is already as it was.
     pub is_needless: bool,
     /// A file's content now, and afterwards.
-    pub contents: Option<(Arc<[u8]>, Arc<[u8]>)>,
+    pub contents: Option<[Arc<[u8]>; 2]>,
     /// Why the undo would fail, with the path that is to blame.
     pub obstacles: Vec<(String, String)>,
 }
@@ -71,7 +71,7 @@ impl Rewind {
             }
         }
         let restored = Self::look(host, backup).await?;
-        rewound.contents = Self::content(host, now).await.zip(Self::content(host, restored).await);
+        rewound.contents = Self::content(host, now).await.zip(Self::content(host, restored).await).map(Into::into);
         Ok(rewound)
     }
 
