@@ -149,10 +149,13 @@ fn ansible_settings_become_connection_options() {
     let options = |host: &str| data(&inventory.hosts[host].options);
     assert_eq!(
         options("a"),
-        json!({ "address": "192.0.2.1", "port": 22, "user": "ops", "password": "1234", "sudo": true, "jump": "ops@gate" })
+        json!({ "address": "192.0.2.1", "port": 22, "user": "ops", "password": "1234", "sudo": true, "jump": "ops@gate", "ssh_options": ["ControlMaster auto"] })
     );
     assert_eq!(options("b"), json!({ "local": true, "sudo_password": "hidden" }));
-    assert_eq!(options("c"), json!({ "address": "c.example.com", "identity": "~/key", "jump": "ops@gate" }));
+    assert_eq!(
+        options("c"),
+        json!({ "address": "c.example.com", "identity": "~/key", "jump": "ops@gate", "ssh_options": ["ControlMaster auto"] })
+    );
     let vars = inventory.hosts.values().map(|host| data(&host.vars).to_string()).collect::<String>();
     assert!(!vars.contains("1234") && !vars.contains("hidden"), "{vars}");
     assert_eq!(inventory.hosts["a"].vars["v"], "1.30".into());
@@ -178,7 +181,7 @@ fn mistakes_are_named() {
         ("hosts", "a ansible_become=true ansible_become_user=app\n", "only root"),
         ("hosts", "a ansible_host=\"{{ lookup('env', 'A') }}\"\n", "Jinja"),
         ("hosts", "a ansible_host={{ansible_host}}\n", "defined by itself"),
-        ("hosts", "a ansible_ssh_extra_args='-o Port=2'\n", "`Port`"),
+        ("hosts", "a ansible_ssh_extra_args='-F other'\n", "`-F`"),
         ("hosts", "#!/usr/bin/env python3\n", "dynamic inventory"),
         ("hosts", "$ANSIBLE_VAULT;1.1;AES256\n", "Vault"),
         ("aws.yml", "plugin: aws_ec2\n", "dynamic inventory"),

@@ -16,10 +16,12 @@ struct Facts(Value);
 impl Facts {
     fn new() -> Self {
         let master = |n| {
-            let text = include_str!("../stdlib/modules/testing/recorded/kubeasz-master.json").replace("OWN_ADDRESS", &format!("192.0.2.1{n}"));
+            let text = include_str!("../stdlib/modules/testing/recorded/kubeasz-master.json")
+                .replace("OWN_ADDRESS", &format!("192.0.2.1{n}"));
             serde_json::from_str::<Value>(&text.replace("OWN_NAME", &format!("master-{n}"))).unwrap()
         };
-        let cluster: Value = serde_json::from_str(include_str!("../stdlib/modules/testing/recorded/kubeasz-cluster.json")).unwrap();
+        let cluster: Value =
+            serde_json::from_str(include_str!("../stdlib/modules/testing/recorded/kubeasz-cluster.json")).unwrap();
         let site = json!({
             "endpoint": "192.0.2.10:6443", "image_repository": "registry.k8s.io", "etcd_image_tag": "", "dns": true,
             "anonymous": "health", "api_mounts": [], "patches": {}, "allow_downtime": false, "kubeadm": "kubeadm",

@@ -143,3 +143,36 @@ fn owners_mounts_and_other_file_systems_are_changed_and_restored() {
     run("root", "remove \"/home/t/holder\"").exits(1).says("mount point");
     assert_eq!(state(), before);
 }
+
+#[test]
+fn doas_and_su_make_the_login_root() {
+    let root = "sed -i \"s|^root:[*]|root:$(openssl passwd -6 supreme)|\" /etc/shadow";
+    let rules = "printf 'permit nopass trusted\\npermit asked\\n' >/etc/doas.conf";
+    let accounts = Accounts::default().user("trusted", None, "/bin/sh").user("asked", Some("secret"), "/bin/bash");
+    let sshd = Sshd::with_accounts("", &accounts.setup(root).setup(rules));
+    let login = |user: &str, with: &str, password: &str| {
+        let password = if password.is_empty() { String::new() } else { format!(", sudo_password: \"{password}\"") };
+        work(&sshd, &format!("user: \"{user}\", sudo: true, sudo_with: \"{with}\"{password}"), "~")
+    };
+    for (user, with, password) in [("trusted", "doas", ""), ("asked", "doas", "secret"), ("asked", "su", "supreme")] {
+        login(user, with, password).ok().says("ran as root");
+    }
+    for with in ["doas", "su"] {
+        login("asked", with, "mistaken").exits(1).says(&format!("{with} on h1 refused the password"));
+        login("asked", with, "").exits(1).says(&format!("{with} wants a password"));
+    }
+    login("asked", "pbrun", "").exits(2).says("`sudo`, `doas` or `su`");
+}
+
+#[test]
+fn a_hosts_env_reaches_every_command_through_sudo() {
+    let accounts = Accounts::default().user("ops", None, "/bin/sh").sudoers("ops ALL=(ALL) NOPASSWD: ALL");
+    let sshd = Sshd::with_accounts("", &accounts.sudoers("Defaults secure_path=/usr/sbin:/usr/bin"));
+    let steps = r#"host h1, user: "ops", sudo: true, env: #{ https_proxy: "it's $here" }
+      step s on h1 {
+        rollback none
+        let seen = run `printenv https_proxy`, user: "ops"
+        check seen.text == "it's $here" && sh(`printenv https_proxy`).text == seen.text
+      }"#;
+    Sandbox::with_sshd(&sshd).run(steps, &[]).ok();
+}

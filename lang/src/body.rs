@@ -37,6 +37,10 @@ pub struct Body {
     pub(crate) summary: Summary,
     /// Where it restarts a service or the host.
     pub(crate) restart: Option<Span>,
+    /// Where it restarts a service before it has changed any file.
+    pub(crate) bare_restart: Option<Span>,
+    /// Where it first changes a file.
+    pub(crate) file_change: Option<Span>,
     pub(crate) has_check: bool,
 }
 

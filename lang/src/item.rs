@@ -59,6 +59,7 @@ pub enum Item {
         by: Option<Expr>,
     },
     Atomic,
+    MayLose(Expr),
     After(Vec<After>),
 }
 

@@ -60,7 +60,10 @@ static STATEMENTS: LazyLock<Vec<Signature>> = LazyLock::new(|| {
             "require_all",
             "Goes on past a failed `require` to those that follow, and fails with all of their messages.",
         ),
-        Signature::new("always", "Keeps the step on all of its hosts under `--limit`. It suits gates and backups."),
+        Signature::new(
+            "always",
+            "Keeps the step on all of its hosts under `--limit` and `--only`, and its failure stops the run. It suits gates and backups.",
+        ),
         Signature::new("recipe", "Names the recipe, in place of its file's name. Runs of one name exclude each other.")
             .value("name", Type::String, "The name, written out"),
         Signature::new("claim", "Keeps other recipes with the same claim off each host that this run changes.").value(
@@ -78,6 +81,8 @@ static STATEMENTS: LazyLock<Vec<Signature>> = LazyLock::new(|| {
             .value("size", Type::Int, "Hosts in each batch")
             .option("by", Type::Any, "Sorts the remaining hosts before each batch"),
         Signature::new("atomic", "Removes the checkpoints inside the stage, so that a failure undoes all of it."),
+        Signature::new("may_lose", "Lets the stage go on without hosts that fail, each of which is undone alone.")
+            .value("hosts", Type::Int, "How many of its hosts it can do without, with or without `--keep-going`"),
         Signature::new("host", "Declares a host. What is left out comes from the ssh configuration.")
             .option("address", Type::Strings, "A name or address, or a list to try in order")
             .option("port", Type::Int, "The SSH port")
@@ -86,8 +91,11 @@ static STATEMENTS: LazyLock<Vec<Signature>> = LazyLock::new(|| {
             .option("jump", Type::Any, "A host, or user@host:port, to connect through")
             .option("sudo", Type::Bool, "Run everything as root through sudo")
             .option("sudo_password", Type::Secret, "The password that sudo asks for")
+            .option("sudo_with", Type::String, "What `sudo:` uses: `sudo`, `doas` or `su`")
             .option("password", Type::Secret, "The SSH password")
             .option("host_key", Type::Strings, "The public keys to expect, in place of known_hosts")
+            .option("ssh_options", Type::Strings, "Lines of ssh_config, as `ssh -o` takes them")
+            .option("env", Type::Map, "Environment variables for every command")
             .option("groups", Type::Strings, "The groups that it joins")
             .option("vars", Type::Map, "Values that become its members")
             .option("local", Type::Bool, "It is this machine, reached without SSH"),

@@ -11,7 +11,7 @@ use rhai::RhaiNativeFunc;
 
 use crate::action::{self, Action};
 use crate::host::{Backend, Pool};
-use crate::transport::{Connection, LinkError, Local, Ssh, SshOptions, Target, Transport};
+use crate::transport::{Connection, LinkError, Local, Ssh, SshOptions, SshOverrides, Target, Transport};
 
 /// Loads and runs recipes. Clones are cheap, and any number of runs can share one.
 #[derive(Clone)]
@@ -130,7 +130,15 @@ struct Routed {
 #[async_trait]
 impl Transport for Routed {
     async fn connect(&self, target: &Target) -> Result<Arc<dyn Connection>, LinkError> {
-        if target.local { self.local.connect(target).await } else { self.remote.connect(target).await }
+        self.connect_with(target, &SshOverrides::new()).await
+    }
+
+    async fn connect_with(&self, target: &Target, overrides: &SshOverrides) -> Result<Arc<dyn Connection>, LinkError> {
+        if target.local { self.local.connect(target).await } else { self.remote.connect_with(target, overrides).await }
+    }
+
+    async fn vet(&self, target: &Target, overrides: &SshOverrides) -> Result<(), LinkError> {
+        if target.local { Ok(()) } else { self.remote.vet(target, overrides).await }
     }
 }
 

@@ -61,6 +61,11 @@ pub enum Event {
         host: String,
         reason: String,
     },
+    /// The step failed, and the run goes on without its host.
+    HostDropped {
+        id: String,
+        host: String,
+    },
     RollbackStarted {
         steps: usize,
     },
@@ -148,6 +153,8 @@ pub struct UndoPreview {
     pub left: Vec<String>,
     /// Why the undo would fail: a file that someone has changed, or a host that can't be reached.
     pub obstacles: Vec<String>,
+    /// Files that differ now, and that a command of an earlier undo may or may not put right.
+    pub doubts: Vec<String>,
     pub notes: Vec<String>,
 }
 

@@ -44,6 +44,7 @@ pub use builder::{Builder, Kflow};
 pub use control::Control;
 pub use error::Error;
 pub use event::{ChangeReport, Event, Finding, Level, Status, StepReport, UndoPreview, UndoReport};
+pub use exec::{Answer, Inquiry};
 pub use failure::{Failure, FailureKind};
 pub use journal::store::{RunListing, RunSummary, SavedRun, Store};
 pub use kflow_lang as lang;

@@ -59,6 +59,9 @@ pub struct Outcome {
     /// From the preview of a rollback: each step's undo, in order.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub preview: Vec<UndoPreview>,
+    /// The hosts that the run went on without.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub dropped: Vec<String>,
     pub next: Vec<Next>,
     pub cost: Cost,
     pub duration_ms: u64,

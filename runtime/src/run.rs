@@ -10,7 +10,7 @@ use crate::builder::Kflow;
 use crate::control::{Control, names_step};
 use crate::error::Error;
 use crate::event::Event;
-use crate::exec::{self, Context, Options, Purpose};
+use crate::exec::{self, Context, Losses, Options, Purpose};
 use crate::journal::record::{FORMAT, Header, Started};
 use crate::journal::sources::Sources;
 use crate::journal::state::State;
@@ -137,6 +137,24 @@ impl Run {
 
     pub fn rollback(mut self, mode: RollbackMode) -> Self {
         self.options.rollback = Some(mode);
+        self
+    }
+
+    /// A host that fails or can't be reached is undone alone, and the others go on; see [`Outcome::dropped`].
+    pub fn keep_going(mut self) -> Self {
+        self.options.losses = Losses::Anywhere;
+        self
+    }
+
+    /// The words after `kflow` that begin this run anew. [`Outcome::next`] then says how to retry the dropped hosts.
+    pub fn command_line(mut self, words: Vec<String>) -> Self {
+        self.options.command_line = words;
+        self
+    }
+
+    /// A dry run that finds a change, or can't rule one out, has the exit code 5.
+    pub fn fail_on_change(mut self) -> Self {
+        self.options.fails_on_change = true;
         self
     }
 

@@ -31,7 +31,10 @@ impl Proxmox {
         let sums = output_of(files.program("sha256sum").args(["-b", "cloud.img"]).current_dir(files.path("images")));
         files.write("images/SHA256SUMS", sums);
         files.write("kubernetes/v1.36/deb/InRelease", "");
-        files.write("kubernetes/v1.36/deb/Release.key", include_str!("../../stdlib/modules/testing/recorded/signing-key.asc"));
+        files.write(
+            "kubernetes/v1.36/deb/Release.key",
+            include_str!("../../stdlib/modules/testing/recorded/signing-key.asc"),
+        );
         for architecture in ["amd64", "arm64"] {
             files.write(&format!("cilium/v0.19.7/cilium-linux-{architecture}.tar.gz"), "");
         }

@@ -59,7 +59,7 @@ impl Accounts {
         files.write("etc/group", group);
         files.write("etc/shadow", shadow);
         files.write("etc/sudoers", format!("Defaults !fqdn\nroot ALL=(ALL:ALL) ALL\n{}", self.sudoers));
-        for service in ["sshd", "sudo", "su", "runuser", "other"] {
+        for service in ["sshd", "sudo", "doas", "su", "runuser", "other"] {
             let rules =
                 "auth required pam_unix.so nodelay\naccount required pam_permit.so\nsession required pam_permit.so\n";
             files.write(&format!("etc/pam.d/{service}"), rules);

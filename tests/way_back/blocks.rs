@@ -192,3 +192,16 @@ fn hosts_that_drain_through_one_file_are_undone_in_their_order() {
         fleet.snapshot("lb").assert_same(&before, "after the rollback");
     }
 }
+
+#[test]
+fn a_failed_command_that_no_block_is_for_is_left_even_if_an_action_of_the_step_has_one() {
+    let steps = r#"action mark() {
+        run `touch a`
+        rollback { run `rm a` }
+      }
+      step s {
+        mark
+        run `touch b; false`
+      }"#;
+    Sandbox::new().run(steps, &[]).exits(3).says("it failed, and no rollback block is for it");
+}

@@ -112,3 +112,13 @@ fn a_value_that_a_line_of_an_unfinished_step_has_used_is_not_changed() {
     let sandbox = failed_in_the_second_stage(&["--rollback", "none"]);
     sandbox.kflow(&["resume", "--vars", "vars.toml", "--set", "second=good"]).exits(2).says("two.b@local");
 }
+
+#[test]
+fn a_longer_wait_can_be_given_though_a_finished_step_has_waited_with_the_old_one() {
+    let sandbox = Sandbox::new();
+    let steps = r#"param patience: duration = 1s
+      stage first { step a { dir "a"; check exists("a"), within: patience } }
+      step b { confirm "go?" }"#;
+    sandbox.run(steps, &[]).exits(4);
+    sandbox.kflow(&["resume", "--set", "patience=1m", "--approve", "b"]).ok();
+}

@@ -152,3 +152,16 @@ fn a_step_with_always_stays_under_a_limit() {
     assert_eq!(ids, ["gate@h1", "roll.backup@h2", "roll.work@h3"]);
     fleet.run("step gate on h1 {\nalways\ncheck true\n}", &["--limit", "h3"]).exits(2).says("no step runs");
 }
+
+#[test]
+fn pruning_a_recipes_last_run_leaves_nothing_of_it_on_the_host() {
+    let fleet = Fleet::of(1);
+    let kept = |folder| std::fs::read_dir(fleet.sshd.files().path(&format!("host-state/{folder}"))).unwrap().count();
+    fleet.run("step a on h1 { dir \"$ROOT/a\" }", &[]).ok();
+    fleet.run("step a on h1 { dir \"$ROOT/b\"; check false }", &[]).exits(1);
+    let runs = fleet.runs();
+    fleet.kflow(&["runs", "--prune", &runs[1]]).ok();
+    assert_eq!(kept("runs"), 1);
+    fleet.kflow(&["runs", "--prune", &runs[0]]).ok();
+    assert_eq!(["runs", "history", "owners"].map(kept), [0, 0, 0]);
+}

@@ -46,7 +46,8 @@ fn the_preview_lists_the_undos_that_then_happen_and_changes_nothing() {
         .says("-two")
         .says("nothing was changed");
     sandbox.snapshot("").assert_same(&before, "after the preview");
-    let undone = sandbox.kflow(&["rollback", &id, "--all-or-nothing", "--json"]).ok().events_named("undo_finished");
+    sandbox.kflow(&["rollback", &id, "--all-or-nothing"]).exits(2).says("unless this mends it first");
+    let undone = sandbox.kflow(&["rollback", &id, "--json"]).ok().events_named("undo_finished");
     assert_eq!(texts(&previewed, "changes", Some("summary")), texts(&undone, "undone", None));
 }
 
@@ -107,4 +108,12 @@ fn the_preview_shows_no_diff_of_a_file_that_held_a_secret() {
         .says("restore ")
         .never_says("hunter2")
         .never_says("the-old-one");
+}
+
+#[test]
+fn all_or_nothing_goes_back_when_nothing_is_in_the_way() {
+    let sandbox = Sandbox::new();
+    sandbox.run("step a { file \"a\", content: \"1\" }", &[]).ok();
+    sandbox.kflow(&["rollback", &sandbox.newest_run(), "--all-or-nothing"]).ok();
+    assert!(!sandbox.exists("a"));
 }

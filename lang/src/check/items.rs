@@ -199,7 +199,7 @@ impl Checker<'_> {
                 }
                 None
             }
-            "rolling" | "atomic" | "after" if container.owner != Owner::Stage => {
+            "rolling" | "atomic" | "may_lose" | "after" if container.owner != Owner::Stage => {
                 let why = if verb == "after" { "must be in a step or a stage" } else { "must be in a stage" };
                 self.misplaced(statement, why, "put it in `stage NAME on HOSTS { ... }`")
             }
@@ -208,6 +208,7 @@ impl Checker<'_> {
                 self.line_arguments(signature(verb), line, Phase::Planning);
                 Some(Item::Atomic)
             }
+            "may_lose" => self.line_arguments(signature(verb), line, Phase::Planning).take("hosts").map(Item::MayLose),
             "rolling" => {
                 self.refer(line.verb.span, None, |_| (signature(verb).usage(), signature(verb).doc.clone()));
                 let mut given =

@@ -148,7 +148,7 @@ impl Completer<'_, '_> {
         } else if self.within(|kind| matches!(kind, StatementKind::Stage(_))) {
             &[
                 "step", "stage", "call", "watch", "parallel", "let", "if", "for", "require", "rolling", "atomic",
-                "after", "defaults", "host",
+                "may_lose", "after", "defaults", "host",
             ]
         } else if self.within(|kind| matches!(kind, StatementKind::Task { .. })) {
             &["step", "stage", "call", "watch", "parallel", "let", "if", "for", "require", "defaults", "host"]
@@ -164,7 +164,7 @@ impl Completer<'_, '_> {
             .collect();
         let fits = |name: &str| {
             if in_step {
-                !["rolling", "atomic", "host", "group", "param"].contains(&name)
+                !["rolling", "atomic", "may_lose", "host", "group", "param"].contains(&name)
             } else {
                 wanted.contains(&name)
             }

@@ -28,12 +28,18 @@ impl<'a> Comparison<'a> {
         }
     }
 
-    /// Whether the step with this id reads anything that differs, or goes to another machine.
+    /// Whether the step with this id reads anything that differs, or goes to another machine. How long it waits and how
+    /// often it tries leave no trace, and so don't count.
     pub fn affects_step(&self, id: &str) -> bool {
         let Some([old, new]) = self.steps(id) else { return true };
         let hosts = self.plans[0].hosts().get(&old.host).zip(self.plans[1].hosts().get(&new.host));
+        let lines = old.body.routine.with_definitions().into_iter().flat_map(|routine| routine.all_lines());
+        let mut expressions = lines.flat_map(|line| {
+            let parameters = line.definition().into_iter().flat_map(|definition| &definition.parameters);
+            line.expressions().into_iter().chain(parameters.filter_map(|(_, default)| default.as_ref()))
+        });
         hosts.is_some_and(|(a, b)| !["address", "port", "user"].iter().all(|option| same_setting(a, b, option)))
-            || self.differs(&old.body.summary, [&old.env, &new.env])
+            || expressions.any(|expr| self.differs(expr.summary(), [&old.env, &new.env]))
     }
 
     /// Whether one expression of that step does.

@@ -11,7 +11,6 @@ use crate::eval::env::{Binding, Env, Held};
 use crate::inputs::InventoryHost;
 use crate::item::Item;
 use crate::recipe::Recipe;
-use crate::source::Span;
 use crate::suggest::did_you_mean;
 use crate::value::Value;
 use crate::vocabulary;
@@ -231,7 +230,7 @@ impl Planner<'_> {
         for host in fleet.hosts.values() {
             let known =
                 |option| if let Some(Setting::Known(value)) = host.setting(option) { Some(&**value) } else { None };
-            let remote_option = host.settings.iter().find(|(option, _)| !option.starts_with("sudo"));
+            let remote_option = host.settings.iter().find(|(option, _)| !option.starts_with("sudo") && option != "env");
             let mut hops = HashSet::new();
             let why = if fleet.members(&host.name).is_some() {
                 "has the name of a group".into()
@@ -239,6 +238,11 @@ impl Planner<'_> {
                 format!("is this machine, so it can't have `{option}:`")
             } else if known("port").is_some_and(|port| !port.as_int().is_some_and(|port| (1..=65535).contains(&port))) {
                 "needs a port from 1 to 65535".into()
+            } else if known("sudo_with")
+                .and_then(Value::as_text)
+                .is_some_and(|way| !["sudo", "doas", "su"].contains(&way))
+            {
+                "needs `sudo`, `doas` or `su` as its `sudo_with:`".into()
             } else if known("address")
                 .and_then(Value::as_list)
                 .is_some_and(|list| list.is_empty() || list.contains(&"".into()))
@@ -255,23 +259,5 @@ impl Planner<'_> {
             };
             self.problems.error(host.span, format!("the host `{}` {why}", host.name));
         }
-    }
-
-    /// The hosts that `--limit` keeps.
-    pub(super) fn limit(&mut self) -> Option<HashSet<usize>> {
-        let (fleet, mut kept) = (&self.scene.fleet, Vec::new());
-        for name in self.inputs.limit.as_ref()?.split(',').map(str::trim).filter(|name| !name.is_empty()) {
-            match fleet.named(name, Span::default()).as_deref() {
-                Ok(Value::List(members)) => kept.extend(members.iter().cloned()),
-                Ok(host) => kept.push(host.clone()),
-                Err(_) => {
-                    let hint = did_you_mean(name, fleet.hosts.keys().chain(fleet.group_names()));
-                    self.problems
-                        .error(None, format!("--limit names `{name}`, which is not a host or group"))
-                        .suggest(hint);
-                }
-            }
-        }
-        Some(fleet.set_of(&kept).iter().copied().collect())
     }
 }

@@ -210,6 +210,9 @@ impl<'a> Linker<'a, '_> {
         let is_ambiguous = chosen.is_none() && self.scene.steps.get(&step).is_some_and(|hosts| hosts.len() > 1);
         let why = match self.scene.producer(&step, chosen.as_deref()).map(|host| format!("{step}@{host}")) {
             Ok(id) if let Some(&node) = self.layout.ids.get(&id) => return Some(node),
+            Ok(id) if self.planner.inputs.limit.is_none() => {
+                format!("this reads an output of {id}, which --only leaves out")
+            }
             Ok(id) => format!("this reads an output of {id}, which --limit leaves out"),
             Err(why) => why,
         };

@@ -29,6 +29,7 @@ pub struct Stage {
     pub span: Span,
     pub rolling: Option<Rolling>,
     pub atomic: bool,
+    pub may_lose: Option<usize>,
     pub watches: Vec<Watch>,
     pub after: Vec<(After, Env)>,
 }
@@ -68,6 +69,7 @@ impl Planner<'_> {
         let units: Vec<_> =
             recipe.blocks().flat_map(|items| self.expand(items, Env::default(), local.as_ref())).collect();
         units.iter().for_each(|unit| self.check_rolling(unit, false));
+        self.check_restarts(&units, &mut Vec::new());
         units
     }
 
@@ -105,6 +107,7 @@ impl Planner<'_> {
                 Item::Watch { header, checks } => _ = self.watch(header, checks, &env, hosts),
                 Item::Rolling { size, by } => _ = self.rolling(size, by.as_ref(), &env),
                 Item::Atomic => self.stages.last_mut().into_iter().for_each(|stage| stage.atomic = true),
+                Item::MayLose(hosts) => _ = self.may_lose(hosts, &env),
                 Item::After(targets) => {
                     let stage = self.stages.last_mut().into_iter();
                     stage.for_each(|stage| {
@@ -293,41 +296,14 @@ impl Planner<'_> {
         Some(())
     }
 
-    fn check_rolling(&mut self, unit: &Unit, watched: bool) {
-        let (units, watched) = match unit {
-            Unit::Step { .. } => return,
-            Unit::Call { units, .. } | Unit::Sequence(units) | Unit::Parallel(units) => (units, watched),
-            Unit::Stage(stage) => (&stage.units, watched || !stage.watches.is_empty()),
-        };
-        units.iter().for_each(|inner| self.check_rolling(inner, watched));
-        let Unit::Stage(stage) = unit else { return };
-        let (Some(rolling), Some(members)) = (&stage.rolling, &stage.hosts) else { return };
-        let (mut restart, mut checked) = (None, watched);
-        unit.visit(&mut |inner| match inner {
-            Unit::Step { name, hosts, body, span, .. } => {
-                restart = restart.or(body.restart);
-                checked |= body.has_check;
-                // It would be in no batch, and so would silently never run.
-                if let Some(&outsider) = hosts.difference(members).next() {
-                    let host = &self.scene.fleet.hosts[outsider].name;
-                    let message = format!(
-                        "the step `{name}` is on {host}, which is not a host of the rolling stage `{}`",
-                        stage.name
-                    );
-                    self.problems
-                        .error(*span, message)
-                        .hint("leave it on the stage's hosts, and reach the other with `via`");
-                }
-            }
-            Unit::Stage(inner) => checked |= !inner.watches.is_empty(),
-            _ => {}
-        });
-        if restart.is_some() && !checked {
-            let problem = self.problems.warning(
-                rolling.span,
-                "this stage restarts something on host after host, and never checks that it came back",
-            );
-            problem.related("the restart is at", restart).hint("add a `check` after the restart, or a `watch`");
+    fn may_lose(&mut self, hosts: &Expr, env: &Env) -> Option<()> {
+        let value = self.evaluate(hosts, env)?;
+        let count = value.as_int().and_then(|count| usize::try_from(count).ok());
+        if count.is_none() {
+            self.error(hosts.span, format!("a stage can't lose {value} hosts")).hint("write 0 or more");
+        } else if self.stages.last_mut()?.may_lose.replace(count?).is_some() {
+            self.error(hosts.span, "this stage already has `may_lose`").hint("keep one");
         }
+        Some(())
     }
 }

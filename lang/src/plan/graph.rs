@@ -90,6 +90,8 @@ struct Planned {
     graph: DiGraph<Node, ()>,
     ids: HashMap<String, NodeIndex>,
     sections: Vec<Section>,
+    may_lose: HashMap<usize, usize>,
+    only: Vec<String>,
     secrets: Vec<String>,
     warnings: Diagnostics,
 }
@@ -102,8 +104,8 @@ impl Plan {
         secrets: Vec<String>,
         warnings: Diagnostics,
     ) -> Plan {
-        let Layout { graph, sections, ids, .. } = layout;
-        Plan(Arc::new(Planned { scene, inputs, graph, ids, sections, secrets, warnings }))
+        let Layout { graph, sections, ids, may_lose, only, .. } = layout;
+        Plan(Arc::new(Planned { scene, inputs, graph, ids, sections, may_lose, only, secrets, warnings }))
     }
 
     /// A plan without steps that evaluates this one's expressions among the hosts of `subject`, and this machine.
@@ -123,6 +125,21 @@ impl Plan {
 
     pub fn inputs(&self) -> &Inputs {
         &self.0.inputs
+    }
+
+    /// The words that it was narrowed to by [`Recipe::plan_only`].
+    pub fn only(&self) -> &[String] {
+        &self.0.only
+    }
+
+    /// The same recipe, narrowed in the same way, for other inputs.
+    pub fn with_inputs(&self, inputs: Inputs) -> Result<Plan, Diagnostics> {
+        self.recipe().plan_only(inputs, self.only())
+    }
+
+    /// How many of its hosts the stage with this index in [`Self::sections`] can do without, if it says so.
+    pub fn may_lose(&self, section: usize) -> Option<usize> {
+        self.0.may_lose.get(&section).copied()
     }
 
     /// The recipe's warnings, and then those from planning.

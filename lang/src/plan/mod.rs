@@ -9,7 +9,9 @@ pub mod fleet;
 mod graph;
 mod order;
 mod parameters;
+mod restarts;
 pub mod scene;
+mod select;
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, PoisonError};
@@ -94,11 +96,16 @@ struct Planner<'a> {
 impl Recipe {
     /// Expands the recipe into its graph. Nothing connects.
     pub fn plan(&self, inputs: Inputs) -> Result<Plan, Diagnostics> {
-        limits::with_deep_stack(|| build(self, inputs))
+        self.plan_only(inputs, &[])
+    }
+
+    /// The same with only the steps, calls and stages that these words name, and the gates. No words mean all.
+    pub fn plan_only(&self, inputs: Inputs, only: &[String]) -> Result<Plan, Diagnostics> {
+        limits::with_deep_stack(|| build(self, inputs, only))
     }
 }
 
-fn build(recipe: &Recipe, inputs: Inputs) -> Result<Plan, Diagnostics> {
+fn build(recipe: &Recipe, inputs: Inputs, only: &[String]) -> Result<Plan, Diagnostics> {
     let mut planner = Planner {
         inputs: &inputs,
         scene: Arc::new(Scene::new(recipe)),
@@ -114,18 +121,18 @@ fn build(recipe: &Recipe, inputs: Inputs) -> Result<Plan, Diagnostics> {
         placeholders: false,
         hostless: false,
     };
-    let layout = planner.run(recipe);
+    let layout = planner.run(recipe, only);
     let Planner { mut scene, world, mut problems, .. } = planner;
     let secrets = world.secrets();
     problems.redact(&secrets);
     let diagnostics = recipe.warnings().clone().followed_by(problems.finish(&recipe.compiled().sources));
     let Some(layout) = layout.filter(|_| !diagnostics.has_errors()) else { return Err(diagnostics) };
     Arc::make_mut(&mut scene).planning = false;
-    Ok(Plan::new(scene, inputs, layout, secrets, diagnostics))
+    Ok(Plan::new(scene, inputs, order::Layout { only: only.into(), ..layout }, secrets, diagnostics))
 }
 
 impl Planner<'_> {
-    fn run(&mut self, recipe: &Recipe) -> Option<order::Layout> {
+    fn run(&mut self, recipe: &Recipe, only: &[String]) -> Option<order::Layout> {
         let declared = &recipe.compiled().declared;
         declared.secret_literals.iter().for_each(|text| self.world.secret(text));
         self.take_parameters(declared);
@@ -134,7 +141,10 @@ impl Planner<'_> {
             return None;
         }
         let limit = self.limit();
-        let units = self.expand_recipe(recipe);
+        let mut units = self.expand_recipe(recipe);
+        if !self.problems.has_errors() {
+            self.keep_only(&mut units, only);
+        }
         if self.problems.has_errors() {
             return None;
         }

@@ -25,7 +25,11 @@ pub struct Layout {
     pub graph: DiGraph<Node, ()>,
     pub sections: Vec<Section>,
     pub ids: HashMap<String, NodeIndex>,
-    edges: HashSet<(NodeIndex, NodeIndex)>,
+    /// By section, for the stages that say so.
+    pub may_lose: HashMap<usize, usize>,
+    /// The words of `--only`.
+    pub only: Vec<String>,
+    pub edges: HashSet<(NodeIndex, NodeIndex)>,
 }
 
 impl Layout {
@@ -288,6 +292,7 @@ impl<'a> Placer<'a> {
                 _ => placer.sequence(&stage.units, frontier, inside),
             }
         });
+        self.layout.may_lose.extend(stage.may_lose.or(stage.atomic.then_some(0)).map(|hosts| (index, hosts)));
         let names = |hosts: &mut dyn Iterator<Item = &usize>| {
             hosts.map(|&host| self.fleet.hosts[host].name.clone()).collect::<Vec<_>>()
         };

@@ -5,6 +5,7 @@ use crate::limits;
 use crate::source::{FileId, Source};
 use crate::syntax::ast::{Statement, StatementKind};
 use crate::syntax::parse;
+use crate::vocabulary;
 
 /// The lines of a step that describe it, and so are never run.
 const NOT_RUN: [&str; 10] =
@@ -41,11 +42,22 @@ fn collect(source: &Source, statement: &Statement, in_step: bool, found: &mut Ve
         (source.line_of(statement.span.start as usize) + 1, matches!(statement.kind, StatementKind::Rollback(_)));
     let marks: Vec<_> = match &statement.kind {
         StatementKind::Test { .. } => return,
-        StatementKind::Rollback(lines) => lines.iter().map(mark).collect(),
+        StatementKind::Rollback(lines) => {
+            let actions = actions_in(statement);
+            if actions.is_empty() { lines.iter().map(mark).collect() } else { actions.into_iter().map(mark).collect() }
+        }
         StatementKind::Line(line) if NOT_RUN.contains(&line.verb.text.as_str()) => Vec::new(),
         _ => in_step.then(|| mark(statement)).into_iter().collect(),
     };
     found.extend((!marks.is_empty()).then_some(Runnable { line, is_rollback_block, marks }));
     let in_step = in_step || matches!(statement.kind, StatementKind::Step { .. } | StatementKind::Action(_));
     statement.children().for_each(|child| collect(source, child, in_step, found));
+}
+
+/// The lines that can change something, however deep in `if` and `for`. A block whose `if` was false has undone nothing.
+fn actions_in(statement: &Statement) -> Vec<&Statement> {
+    match &statement.kind {
+        StatementKind::Line(line) if vocabulary::statement(&line.verb.text).is_none() => vec![statement],
+        _ => statement.children().flat_map(actions_in).collect(),
+    }
 }

@@ -81,6 +81,10 @@ impl World for Bridge {
     fn output(&self, node: &str, name: &str) -> Result<Value, Fault> {
         let context = self.context.as_ref().ok_or(Fault::Cancelled)?;
         let state = context.journal.state();
+        // The host's own rollback blocks still read the steps that are undone after them.
+        if state.is_forfeit(node) && !state.is_done(node) {
+            return Err(Fault::Failed(format!("the host of {node} was dropped, so it has no `{name}`")));
+        }
         let finished = state.node(node).and_then(|node| node.finished.as_ref());
         let (sealed, status) =
             (finished.and_then(|end| end.outputs.get(name)).cloned(), finished.map(|end| end.report.status));

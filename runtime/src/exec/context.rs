@@ -3,13 +3,14 @@
 use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 use kflow_lang::{Plan, Span};
-use tokio::sync::Semaphore;
+use tokio::sync::{OwnedRwLockReadGuard, Semaphore};
 use tokio_util::sync::CancellationToken;
 
+use super::fleet::Fleet;
 use super::forecast::Forecast;
 use super::gauge::Watches;
 use super::locks::Locks;
@@ -18,7 +19,7 @@ use crate::builder::Kflow;
 use crate::control::Control;
 use crate::event::{Event, Finding, UndoPreview, UndoReport};
 use crate::failure::{Failure, FailureKind};
-use crate::host::{Caller, Hosts, Previews};
+use crate::host::{Caller, Hosts, Previews, Route};
 use crate::journal::Journal;
 use crate::journal::record::{Finished, Record};
 use crate::operator::Operator;
@@ -26,7 +27,6 @@ use crate::outcome::{Problem, Rehearsed};
 use crate::run::RollbackMode;
 use crate::secret::Secrets;
 use crate::sync::locked;
-use crate::transport::Target;
 
 /// What a sitting is for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -59,8 +59,23 @@ impl Purpose {
 
 pub(crate) type Observer = Box<dyn Fn(&Event) + Send + Sync>;
 
+/// Where the run may go on without a host that has failed.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(crate) enum Losses {
+    /// In the stages that have `may_lose`.
+    #[default]
+    AsWritten,
+    Anywhere,
+    Nowhere,
+}
+
 #[derive(Default)]
 pub(crate) struct Options {
+    pub losses: Losses,
+    /// The words after `kflow` that begin this run anew.
+    pub command_line: Vec<String>,
+    /// A dry run ends with its own exit code unless it is sure that nothing would change.
+    pub fails_on_change: bool,
     pub jobs: Option<usize>,
     pub until: Option<String>,
     pub rollback: Option<RollbackMode>,
@@ -81,7 +96,7 @@ pub(crate) struct Options {
     pub working_folder: PathBuf,
 }
 
-const DEFAULT_JOBS: usize = 64;
+pub(super) const DEFAULT_JOBS: usize = 64;
 
 pub(crate) struct Context {
     pub run: String,
@@ -91,6 +106,7 @@ pub(crate) struct Context {
     pub secrets: Arc<Secrets>,
     pub(super) hosts: Arc<dyn Hosts>,
     pub(super) targets: Targets,
+    pub(super) fleet: Fleet,
     pub(super) watches: Watches,
     pub(super) forecast: Forecast,
     pub(super) locks: Locks,
@@ -111,9 +127,9 @@ pub(crate) struct Context {
 
 #[derive(Default)]
 pub(super) struct Targets {
-    pub resolved: Mutex<HashMap<String, Arc<Target>>>,
-    /// The steps of each host that has not been looked at yet.
-    pub unread: OnceLock<Mutex<HashMap<String, Vec<String>>>>,
+    pub resolved: Mutex<HashMap<String, Arc<Route>>>,
+    /// The hosts whose coming paths have been read.
+    pub looked_at: Mutex<HashSet<String>>,
 }
 
 /// What this sitting adds to the closing summary.
@@ -130,6 +146,14 @@ pub(super) struct Tally {
     pub undecided: Vec<String>,
     /// Steps that wait at a `confirm`.
     pub unapproved: Vec<String>,
+}
+
+impl Tally {
+    /// A dropped host's undo that was stuck may be tried again when the whole run goes back.
+    pub fn replace_undo(&mut self, report: UndoReport) {
+        self.undos.retain(|earlier| earlier.id != report.id);
+        self.undos.push(report);
+    }
 }
 
 impl Context {
@@ -152,6 +176,7 @@ impl Context {
         Self {
             hosts: if purpose.changes_nothing() { Arc::new(Previews::of(real)) } else { real },
             targets: Targets::default(),
+            fleet: Fleet::default(),
             watches: Watches::default(),
             forecast: Forecast::default(),
             locks: Locks::default(),
@@ -237,12 +262,19 @@ impl Context {
         };
         let (report, findings) = (finished.report.clone(), finished.findings.clone());
         self.journal.record(Record::Finished(finished));
-        let failure = report.failure.clone().or(self.journal.check().err());
+        // The journal keeps a dropped host's failure, and the run does not halt for it.
+        let is_tolerated = self.journal.state().is_forfeit(id);
+        let failure = report.failure.clone().filter(|_| !is_tolerated).or(self.journal.check().err());
         let passes = failure.is_none() || self.purpose.is_preview();
         failure.into_iter().for_each(|failure| self.problem(id, failure));
         findings.into_iter().for_each(|finding| self.emit(Event::Finding(finding)));
         self.emit(Event::StepFinished(report));
         passes
+    }
+
+    /// Lets a step work on a host, unless the run has dropped it.
+    pub(super) fn admit(&self, host: &str) -> Option<OwnedRwLockReadGuard<()>> {
+        self.fleet.share(host).filter(|_| !self.journal.state().dropped.contains_key(host))
     }
 
     pub(super) fn has_failed(&self) -> bool {

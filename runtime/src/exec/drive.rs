@@ -88,6 +88,9 @@ async fn travel(context: &Arc<Context>) -> bool {
         }
         (_, Some(extent), _) => extent,
         (_, None, mode) => {
+            if context.purpose == Purpose::Offline {
+                context.vet_routes().await;
+            }
             go_forward(context).await;
             match mode.unwrap_or(RollbackMode::Checkpoint) {
                 _ if !context.has_failed() || context.purpose.is_preview() || context.journal.check().is_err() => {
@@ -105,6 +108,15 @@ async fn travel(context: &Arc<Context>) -> bool {
 
 fn claimed(context: &Context) -> Vec<String> {
     context.journal.state().claimed.keys().cloned().collect()
+}
+
+/// These may be gone, as a VM is whose making was undone, so they get no long wait.
+fn vacated(context: &Context) -> Vec<String> {
+    let state = context.journal.state();
+    let vacated: BTreeSet<_> =
+        state.vacated.iter().filter(|host| !state.claimed.contains_key(*host)).cloned().collect();
+    drop(state);
+    vacated.into_iter().filter(|host| context.has_fixed_target(host)).collect()
 }
 
 /// Asks these hosts, a few at a time.
@@ -135,10 +147,7 @@ async fn refuse_if_superseded(context: &Arc<Context>) -> Result<(), Error> {
     let asked = on_hosts(context, claimed(context), None, newer_run);
     let mut answers = context.stopping().run_until_cancelled(asked).await.unwrap_or_default();
     if context.purpose == Purpose::Run {
-        // These may be gone, as a VM is whose making was undone, so they get no long wait.
-        let vacated: BTreeSet<_> = context.journal.state().vacated.iter().cloned().collect();
-        let vacated: Vec<_> = vacated.into_iter().filter(|host| context.has_fixed_target(host)).collect();
-        answers.extend(on_hosts(context, vacated, Some(SIDE_TIMEOUT), newer_run).await);
+        answers.extend(on_hosts(context, vacated(context), Some(SIDE_TIMEOUT), newer_run).await);
     }
     match answers.into_iter().find_map(|(host, newer)| Some((host, newer.ok()??))) {
         Some((host, newer)) => Err(Error::Refused(superseded(&newer, &host, &context.run))),
@@ -157,6 +166,12 @@ async fn release(context: &Arc<Context>) {
         Release::Changed
     };
     let let_go = |session: Arc<dyn Host>| async move { session.release(how).await };
+    if prunes {
+        let answers = on_hosts(context, vacated(context), Some(SIDE_TIMEOUT), let_go).await;
+        for (host, failure) in answers.into_iter().filter_map(|(host, answer)| Some((host, answer.err()?))) {
+            context.warn(&host, format!("if it still exists, it keeps the records of this undone run: {failure}"));
+        }
+    }
     for (host, failure) in on_hosts(context, claimed(context), Some(SIDE_TIMEOUT), let_go)
         .await
         .into_iter()

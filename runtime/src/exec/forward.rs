@@ -13,16 +13,18 @@ use super::context::{Context, Purpose, paused};
 use super::evaluate::Evaluator;
 use super::forecast::Outlook;
 use super::locks::Slot;
+use super::losses::{drop_host, take_up_dropped};
 use super::schedule::{Visit, add_ancestors, host_of, traverse};
 use super::step::apply;
 use super::step::predict::{self, Predict};
 use super::step::run::StepRun;
-use super::undo::expire;
+use super::undo::{expire, undo_alone};
 use crate::event::{Event, Status};
 use crate::failure::Failure;
 use crate::journal::record::{Finished, Record};
 
 pub(super) async fn go_forward(context: &Arc<Context>) {
+    take_up_dropped(context).await;
     loop {
         let plan = context.plan();
         let members = match plan.sections().iter().find(|section| Some(&section.id) == context.options.until.as_ref()) {
@@ -85,14 +87,29 @@ fn visit(context: &Arc<Context>, plan: &Plan, node: NodeIndex) -> Visit {
 }
 
 async fn step(context: &Arc<Context>, plan: &Plan, node: NodeIndex, slot: Slot) -> bool {
-    let id = &plan.graph()[node].id;
-    context.emit(Event::StepStarted { id: id.clone(), host: host_of(plan, node).unwrap_or_default().into() });
-    let ended = match context.purpose {
+    let (id, host) = (&plan.graph()[node].id, host_of(plan, node).unwrap_or_default());
+    let pass_by = || context.forecast.set_after(id, context.forecast.before(plan, node));
+    let Some(at_work) = context.admit(host) else {
+        context.purpose.is_preview().then(pass_by);
+        return true;
+    };
+    context.emit(Event::StepStarted { id: id.clone(), host: host.into() });
+    let mut ended = match context.purpose {
         Purpose::DryRun | Purpose::Offline => preview(context, plan, node, slot).await,
         Purpose::Rehearse => Box::pin(super::rehearse::rehearse(context, plan, node, slot)).await,
         _ => apply::go_forward(&mut StepRun::new(context, plan, node, slot)).await,
     };
-    context.conclude_step(id, ended)
+    let is_dropped = ended.as_mut().is_ok_and(|finished| drop_host(context, plan, node, finished));
+    let passes = context.conclude_step(id, ended);
+    drop(at_work);
+    if is_dropped {
+        context.emit(Event::HostDropped { id: id.clone(), host: host.into() });
+        match context.purpose.is_preview() {
+            true => pass_by(),
+            false => Box::pin(undo_alone(context, plan, host)).await,
+        }
+    }
+    passes
 }
 
 async fn preview(context: &Arc<Context>, plan: &Plan, node: NodeIndex, slot: Slot) -> Result<Box<Finished>, Failure> {
@@ -171,7 +188,9 @@ async fn reorder(
     let batches = plan.sections().iter().filter(|section| section.parent == current.parent && section.batch.is_some());
     let (earlier, remaining): (Vec<_>, Vec<_>) = batches.partition(|section| section.batch < current.batch);
     let remaining: Vec<_> = remaining.iter().flat_map(|section| section.hosts.iter().cloned()).collect();
-    if remaining.len() == current.hosts.len() {
+    let (dropped, remaining): (Vec<_>, Vec<_>) =
+        remaining.into_iter().partition(|host| context.journal.state().dropped.contains_key(host));
+    if remaining.is_empty() || remaining.len() + dropped.len() == current.hosts.len() {
         return Ok(false);
     }
     let key = |host: String| {
@@ -188,12 +207,12 @@ async fn reorder(
         return Ok(false);
     }
     let earlier = earlier.iter().flat_map(|section| section.hosts.iter().cloned());
-    let hosts: Vec<_> = earlier.chain(keyed.into_iter().map(|(_, host)| host)).collect();
+    let hosts: Vec<_> = earlier.chain(keyed.into_iter().map(|(_, host)| host)).chain(dropped).collect();
     context.journal.record(Record::Ordered { stage: stage.id.clone(), hosts });
     let mut inputs = plan.inputs().clone();
     let state = context.journal.state();
     inputs.host_order.clone_from(&state.orders);
-    context.replace_plan(plan.recipe().plan(inputs).map_err(|errors| Failure::new(errors.to_string()))?);
+    context.replace_plan(plan.with_inputs(inputs).map_err(|errors| Failure::new(errors.to_string()))?);
     Ok(true)
 }
 

@@ -6,17 +6,20 @@ use std::time::Duration;
 use kflow_lang::{Plan, Work};
 
 use super::context::{Context, Purpose};
-use crate::event::Level;
+use crate::event::{Level, Status};
 use crate::failure::FailureKind;
 use crate::journal::record::Extent;
-use crate::outcome::{Cost, Next, Outcome, Proof, RunState, Verdict};
+use crate::outcome::{Cost, Next, Outcome, Problem, Proof, RunState, Verdict};
 
 /// More questions than this are not each given a command.
 const MOST_OFFERS: usize = 5;
+/// The exit code of a dry run that was to fail on a change.
+const WOULD_CHANGE: u8 = 5;
 
 pub(super) fn steps_not_done(context: &Context, plan: &Plan) -> usize {
     let state = context.journal.state();
-    plan.graph().node_weights().filter(|node| matches!(node.work, Work::Step(_)) && !state.is_done(&node.id)).count()
+    let steps = plan.graph().node_weights().filter(|node| matches!(node.work, Work::Step(_)));
+    steps.filter(|step| !state.is_done(&step.id) && !state.is_forfeit(&step.id)).count()
 }
 
 /// `went_back` says that this sitting's last movement was a rollback.
@@ -37,6 +40,7 @@ pub(super) fn judge(context: &Context, went_back: bool) -> (Verdict, RunState) {
         .any(|proof| matches!(proof, Proof::Disproved(_)));
     let asked = state.direction.retreat().filter(|retreat| retreat.asked).map(|retreat| &retreat.extent);
     let is_obstructed = tally.preview.iter().any(|undo| !undo.obstacles.is_empty());
+    let has_dropped = !state.dropped.is_empty();
     match context.purpose {
         _ if context.journal.check().is_err() => (Verdict::Paused, RunState::Paused),
         Purpose::Abandon | Purpose::Prune if failed => (Verdict::Failed, RunState::Abandoned),
@@ -44,10 +48,11 @@ pub(super) fn judge(context: &Context, went_back: bool) -> (Verdict, RunState) {
         Purpose::PreviewRollback if stopped => (Verdict::Paused, RunState::Paused),
         Purpose::PreviewRollback if is_obstructed => (Verdict::Failed, RunState::Done),
         Purpose::PreviewRollback => (Verdict::Done, RunState::Done),
-        Purpose::DryRun | Purpose::Offline if failed || found_fault => (Verdict::Failed, RunState::Done),
+        Purpose::DryRun | Purpose::Offline if failed || found_fault || has_dropped => (Verdict::Failed, RunState::Done),
         Purpose::DryRun | Purpose::Offline if !stopped => (Verdict::Done, RunState::Done),
         _ if went_back && state.is_going_back() && (stopped || undo_paused) => (Verdict::Paused, RunState::Paused),
         _ if went_back && (left || state.is_going_back()) => (Verdict::Incomplete, RunState::Failed),
+        _ if went_back && asked == Some(&Extent::All) && state.has_changes() => (Verdict::Incomplete, RunState::Failed),
         // A run that was taken back only to a stage is meant to go on from there.
         _ if went_back && matches!(asked, Some(Extent::Stage(_))) && state.has_changes() => {
             (Verdict::Done, RunState::Paused)
@@ -56,11 +61,14 @@ pub(super) fn judge(context: &Context, went_back: bool) -> (Verdict, RunState) {
         _ if went_back => (Verdict::Failed, RunState::RolledBack),
         _ if failed && state.has_changes() => (Verdict::Incomplete, RunState::Failed),
         _ if failed => (Verdict::Failed, RunState::Failed),
-        _ if paused || (stopped && (rest > 0 || !in_effect(context, &state).is_empty())) => {
+        _ if paused
+            || (stopped && (rest > 0 || state.has_forfeit_changes() || !in_effect(context, &state).is_empty())) =>
+        {
             (Verdict::Paused, RunState::Paused)
         }
+        _ if state.has_forfeit_changes() => (Verdict::Incomplete, RunState::Failed),
         _ if found_fault && state.has_changes() => (Verdict::Incomplete, RunState::Done),
-        _ if found_fault || disproved => (Verdict::Failed, RunState::Done),
+        _ if found_fault || disproved || has_dropped => (Verdict::Failed, RunState::Done),
         _ => (Verdict::Done, RunState::Done),
     }
 }
@@ -88,7 +96,7 @@ pub(super) fn outcome(context: &Context, verdict: Verdict, run_state: &RunState,
         }
     }
     findings.extend(tally.findings);
-    let next = match run_state {
+    let mut next = match run_state {
         _ if context.journal.files().is_none() => Vec::new(),
         RunState::Paused | RunState::Failed => {
             ways_on(&context.run, state.is_going_back(), &tally.unapproved, &tally.undecided)
@@ -100,14 +108,30 @@ pub(super) fn outcome(context: &Context, verdict: Verdict, run_state: &RunState,
         RunState::Done if state.has_changes() => vec![offer("undo this run", &["rollback", &context.run])],
         _ => Vec::new(),
     };
+    let was_asked_back = state.direction.retreat().is_some_and(|retreat| retreat.asked);
+    let goes_forward = matches!(context.purpose, Purpose::Run | Purpose::DryRun | Purpose::Offline) && !was_asked_back;
+    let mut dropped: Vec<_> = state.dropped.keys().filter(|_| goes_forward).cloned().collect();
+    dropped.sort_by_key(|host| plan.hosts().get_index_of(host));
+    let failure_of = |id: &String| {
+        let failure = state.node(id)?.finished.as_ref()?.report.failure.clone()?;
+        Some(Problem { id: id.clone(), failure })
+    };
+    let lost_steps = dropped.iter().flat_map(|host| context.fleet.steps_on(&plan, host));
+    let problems = lost_steps.filter_map(failure_of).chain(tally.problems).collect();
+    if *run_state == RunState::Done && !dropped.is_empty() && !context.options.command_line.is_empty() {
+        let arguments = context.options.command_line.iter().cloned().chain(["--limit".into(), dropped.join(",")]);
+        next.insert(0, Next { purpose: "try the dropped hosts again".into(), arguments: arguments.collect() });
+    }
+    let may_change = [Status::WouldChange, Status::Unknown].iter().any(|status| counts.contains_key(status));
+    let has_drifted = context.options.fails_on_change && verdict == Verdict::Done && may_change;
     let wire = context.hosts.counts();
     Outcome {
         run: context.run.clone(),
         verdict,
-        exit_code: verdict.exit_code(),
+        exit_code: if has_drifted { WOULD_CHANGE } else { verdict.exit_code() },
         counts,
         not_run,
-        problems: tally.problems,
+        problems,
         undos: tally.undos,
         kept: tally.kept,
         in_effect: in_effect(context, &state),
@@ -115,6 +139,7 @@ pub(super) fn outcome(context: &Context, verdict: Verdict, run_state: &RunState,
         watches: state.watches.values().cloned().collect(),
         rehearsal: tally.rehearsal,
         preview: tally.preview,
+        dropped,
         next,
         cost: Cost {
             connections: wire.connections,

@@ -1,10 +1,11 @@
 //! From a host's name to its session: connection options, identity, the claim and the first look.
 
-use std::collections::{BTreeSet, HashMap};
-use std::sync::{Arc, Mutex};
+use std::collections::BTreeSet;
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::{StreamExt, stream};
+use indexmap::IndexSet;
 use kflow_lang::lower::{Effect, Form};
 use kflow_lang::{Args, Frame, Kind, Locals, Plan, Value, Work};
 
@@ -12,10 +13,10 @@ use super::bridge::{Bridge, failure_of};
 use super::context::{Context, Purpose, paused};
 use super::schedule::{host_of, step_at};
 use crate::failure::{Failure, FailureKind};
-use crate::host::{Host, Prefetch};
+use crate::host::{Elevation, Host, Prefetch, Route};
 use crate::journal::record::Record;
 use crate::sync::locked;
-use crate::transport::{Identity, Jump, Target};
+use crate::transport::{Identity, Jump, SshOverrides, Target};
 
 const MOST_JUMPS: usize = 8;
 /// How many of a host's coming steps have their paths read in its first request.
@@ -24,7 +25,7 @@ const LOOK_AHEAD: usize = 256;
 pub(super) const SIDE_TIMEOUT: Duration = Duration::from_secs(15);
 
 impl Context {
-    pub(super) fn target(self: &Arc<Self>, host: &str) -> Result<Arc<Target>, Failure> {
+    pub(super) fn target(self: &Arc<Self>, host: &str) -> Result<Arc<Route>, Failure> {
         if let Some(target) = locked(&self.targets.resolved).get(host) {
             return Ok(target.clone());
         }
@@ -43,7 +44,7 @@ impl Context {
         !plan.hosts().contains_key(host) || plan.connection(host, Bridge::detached()).is_ok()
     }
 
-    fn resolve(self: &Arc<Self>, plan: &Plan, name: &str, jumps: usize) -> Result<Target, Failure> {
+    fn resolve(self: &Arc<Self>, plan: &Plan, name: &str, jumps: usize) -> Result<Route, Failure> {
         if jumps > MOST_JUMPS {
             return Err(Failure::new(format!("the jump hosts of `{name}` form a circle, or are over {MOST_JUMPS}")));
         }
@@ -51,13 +52,16 @@ impl Context {
         let folder = matches!(self.purpose, Purpose::Run | Purpose::RollBack | Purpose::PreviewRollback)
             .then(|| self.options.working_folder.clone());
         if plan.hosts().get(name).is_none_or(|host| host.local) && name == "local" {
-            return Ok(Target { name: name.into(), local: true, folder, ..Target::default() });
+            return Ok(Target { name: name.into(), local: true, folder, ..Target::default() }.into());
         }
         let options = plan.connection(name, Bridge::without_probes(self)).map_err(|error| failure_of(plan, error))?;
         let text = |option| options.text(option).map(String::from);
+        let mut ssh = SshOverrides::new();
         let jump = match options.get("jump") {
             Some(Value::Host(host) | Value::Text(host)) if plan.hosts().contains_key(host) => {
-                Some(Jump::Host(Box::new(self.resolve(plan, host, jumps + 1)?)))
+                let before = self.resolve(plan, host, jumps + 1)?;
+                ssh = before.ssh;
+                Some(Jump::Host(Box::new(before.target)))
             }
             other => other.and_then(Value::as_text).map(|hops| Jump::Hops(hops.into())),
         };
@@ -67,7 +71,7 @@ impl Context {
             name: name.into(),
             local,
             folder: folder.filter(|_| local),
-            addresses: addresses(&options),
+            addresses: texts(&options, "address"),
             port: port.map_err(|_| Failure::new(format!("the port of `{name}` must be from 1 to 65535")))?,
             user: text("user"),
             identity: text("identity").map(|path| match path.starts_with('~') {
@@ -81,7 +85,23 @@ impl Context {
             sudo_password: text("sudo_password"),
         };
         target.password.iter().chain(&target.sudo_password).for_each(|password| self.secrets.generate(password));
-        Ok(target)
+        ssh.extend(Some((name.to_owned(), texts(&options, "ssh_options"))).filter(|(_, lines)| !lines.is_empty()));
+        let elevation = options.text("sudo_with").map_or(Some(Elevation::Sudo), Elevation::named);
+        let elevation = elevation.ok_or_else(|| Failure::new(format!("`{name}` has an unknown `sudo_with:`")))?;
+        let env = options.get("env").and_then(Value::as_map).into_iter().flatten();
+        Ok(Route { target, ssh, elevation, env: env.map(|(name, value)| (name.clone(), value.to_string())).collect() })
+    }
+
+    /// Offline: reads the SSH configuration for each host, as far as the way to it is known.
+    pub(super) async fn vet_routes(self: &Arc<Self>) {
+        let plan = self.plan();
+        let hosts: IndexSet<_> = plan.graph().node_indices().filter_map(|node| host_of(&plan, node)).collect();
+        for (host, route) in hosts.into_iter().filter_map(|host| Some((host, self.target(host).ok()?))) {
+            if let Err(failure) = self.hosts.vet(&route).await {
+                // A mistake in the file itself would be the same for every host.
+                return self.problem(host, failure);
+            }
+        }
     }
 
     /// Connects to a host, and makes sure that it is the machine that this run changed before.
@@ -118,22 +138,23 @@ impl Context {
     }
 
     /// Claims all hosts of a rolling stage, so that two runs can't each take one member down.
-    /// A host that does not answer is claimed at its first change.
+    /// A slow host is waited for. One that can't be reached is claimed at its first change.
     pub(super) async fn claim_all(self: &Arc<Self>, id: &str, hosts: &[String]) -> Result<(), Failure> {
-        let hosts: Vec<_> =
-            hosts.iter().filter(|&host| !self.journal.state().claimed.contains_key(host)).cloned().collect();
-        let claim = |host: String| async move {
-            let Ok(Ok(session)) = tokio::time::timeout(SIDE_TIMEOUT, self.connect(id, &host)).await else {
-                return Ok(());
-            };
-            self.claim(&host, &*session).await
+        let is_free = |host: &&String| {
+            let state = self.journal.state();
+            !state.claimed.contains_key(*host) && !state.dropped.contains_key(*host)
         };
-        let results: Vec<_> = stream::iter(hosts.into_iter().map(claim)).buffer_unordered(32).collect().await;
-        results
-            .into_iter()
-            .filter_map(Result::err)
-            .find(|failure| failure.kind == FailureKind::Held)
-            .map_or(Ok(()), Err)
+        let hosts: Vec<_> = hosts.iter().filter(is_free).cloned().collect();
+        let claim = |host: String| async move {
+            match self.connect(id, &host).await {
+                Ok(session) => return self.claim(&host, &*session).await,
+                Err(failure) => self.warn(id, format!("another run may hold {host}, which can't be asked: {failure}")),
+            }
+            Ok(())
+        };
+        let claims = stream::iter(hosts.into_iter().map(claim)).buffer_unordered(32).collect::<Vec<_>>();
+        let results = self.halt.run_until_cancelled(claims).await;
+        results.ok_or_else(|| paused("stopped before the stage's hosts were claimed"))?.into_iter().collect()
     }
 
     /// On a host's first action, reads every path that its coming steps name, in one request.
@@ -143,9 +164,11 @@ impl Context {
         host: &str,
         session: &dyn Host,
     ) -> Result<(), Failure> {
-        let unread = self.targets.unread.get_or_init(|| Mutex::new(steps_by_host(plan)));
-        let Some(steps) = locked(unread).remove(host) else { return Ok(()) };
-        let coming = steps.iter().filter(|id| !self.journal.state().is_done(id)).take(LOOK_AHEAD);
+        if !locked(&self.targets.looked_at).insert(host.into()) {
+            return Ok(());
+        }
+        let coming =
+            self.fleet.steps_on(plan, host).iter().filter(|id| !self.journal.state().is_done(id)).take(LOOK_AHEAD);
         let paths: Vec<_> = coming.flat_map(|id| self.known_paths(plan, id)).collect();
         if paths.len() > 1 { session.prefetch(paths).await } else { Ok(()) }
     }
@@ -179,18 +202,8 @@ fn require_disposable(plan: &Plan, host: &str) -> Result<(), Failure> {
     Ok(())
 }
 
-fn steps_by_host(plan: &Plan) -> HashMap<String, Vec<String>> {
-    let mut steps = HashMap::<_, Vec<_>>::new();
-    for node in plan.graph().node_weights() {
-        if let Work::Step(step) = &node.work {
-            steps.entry(step.host.clone()).or_default().push(node.id.clone());
-        }
-    }
-    steps
-}
-
-fn addresses(options: &Args) -> Vec<String> {
-    let listed = options.get("address").and_then(Value::as_list).unwrap_or_default();
+fn texts(options: &Args, name: &str) -> Vec<String> {
+    let listed = options.get(name).and_then(Value::as_list).unwrap_or_default();
     listed.iter().filter_map(Value::as_text).map(String::from).collect()
 }
 
@@ -199,7 +212,7 @@ pub(crate) fn reach(plan: &Plan) -> BTreeSet<String> {
     let hosts: BTreeSet<_> = plan.graph().node_indices().filter_map(|node| host_of(plan, node)).collect();
     let places = hosts.into_iter().flat_map(|host| {
         let options = plan.hosts().contains_key(host).then(|| plan.connection(host, Bridge::detached()).ok()).flatten();
-        let known = options.as_ref().map(addresses).filter(|addresses| !addresses.is_empty());
+        let known = options.map(|options| texts(&options, "address")).filter(|addresses| !addresses.is_empty());
         known.unwrap_or_else(|| vec![host.to_owned()])
     });
     places.collect()

@@ -37,7 +37,10 @@ impl Watches {
         for watch in &section.watches {
             for (number, check) in watch.checks.iter().enumerate() {
                 let id = if watch.checks.len() > 1 { format!("{}#{}", watch.id, number + 1) } else { watch.id.clone() };
-                for host in &watch.hosts {
+                let is_left = |host: &&String| !context.journal.state().dropped.contains_key(*host);
+                let left: Vec<_> = watch.hosts.iter().filter(is_left).collect();
+                // A watch with no host left must not pass for want of samples.
+                for host in if left.is_empty() { watch.hosts.iter().collect() } else { left } {
                     let sampler = Sampler::new(Evaluator::new(context, plan, &id, &watch.env, host), check).await?;
                     running.gauges.push(sampler.gauge.clone());
                     running.tasks.spawn(sampler.run(running.stop.clone()));

@@ -7,10 +7,11 @@ use std::time::Duration;
 use async_trait::async_trait;
 use kflow_lang::{CommandResult, Value};
 
+use super::route::Route;
 use crate::failure::Failure;
 use crate::op::entry::{Account, Entry};
 use crate::op::{Op, Script};
-use crate::transport::{Identity, Target};
+use crate::transport::Identity;
 
 /// Gives each sitting its hosts.
 pub(crate) type Backend = Arc<dyn Fn(Caller) -> Arc<dyn Hosts> + Send + Sync>;
@@ -30,15 +31,20 @@ pub(crate) struct Caller {
 #[async_trait]
 pub(crate) trait Hosts: Send + Sync {
     /// Nothing connects until the host is asked something.
-    fn host(&self, target: &Target) -> Arc<dyn Host>;
+    fn host(&self, target: &Route) -> Arc<dyn Host>;
 
     /// The host, over a newly authenticated connection of its own.
-    fn fresh(&self, target: &Target) -> Arc<dyn Host> {
+    fn fresh(&self, target: &Route) -> Arc<dyn Host> {
         self.host(target)
     }
 
     /// Gives up the host's connections, which may be dead.
-    fn renew(&self, _target: &Target) {}
+    fn renew(&self, _target: &Route) {}
+
+    /// Finds the mistakes in the way to a host that show without connecting.
+    async fn vet(&self, _target: &Route) -> Result<(), Failure> {
+        Ok(())
+    }
 
     fn is_connected(&self, _host: &str) -> bool {
         true
@@ -67,6 +73,10 @@ pub(crate) trait Host: Send + Sync {
     async fn hash(&self, path: &str, urgent: bool) -> Result<String, Failure>;
     /// Runs a command that only reads. Any exit code gives a result; a signal or a timeout is an error.
     async fn sh(&self, script: &Script, options: ProbeOptions) -> Result<CommandResult, Failure>;
+    /// The same for a command that may do anything, and so is never sent twice.
+    async fn sh_once(&self, script: &Script, options: ProbeOptions) -> Result<CommandResult, Failure> {
+        self.sh(script, options).await
+    }
     /// The same for a built-in action's own script, which a simulated host answers from what it is about.
     async fn ask(&self, _question: Question<'_>, script: &Script) -> Result<CommandResult, Failure> {
         self.sh(script, ProbeOptions::default()).await

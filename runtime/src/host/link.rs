@@ -7,7 +7,8 @@ use std::time::{Duration, Instant};
 use tokio::sync::{OwnedSemaphorePermit, SemaphorePermit};
 
 use super::session::Session;
-use super::shell::{Shell, StartError};
+use super::shell::Shell;
+use super::start::StartError;
 use crate::failure::{Failure, FailureKind};
 use crate::sync::locked;
 use crate::transport::{Connection, LinkError, Local, Transport};
@@ -134,7 +135,7 @@ impl Session {
         let mut room = self.shared.make_room(&self.this).await;
         let connection = match self.target.local {
             true => Local::default().connect(&self.target).await?,
-            false => self.shared.transport.connect(&self.target).await?,
+            false => self.shared.transport.connect_with(&self.target, &self.target.ssh).await?,
         };
         drop(room.split(room.num_permits().saturating_sub(connection.descriptors().max(1))));
         self.shared.connections.fetch_add(1, Ordering::Relaxed);
@@ -144,15 +145,15 @@ impl Session {
     }
 
     fn note_failure(&self, error: StartError) -> Failure {
-        let name = &self.target.name;
+        let (name, program) = (&self.target.name, self.target.elevation.program());
         let when = (!matches!(error, StartError::WrongPassword)).then(Instant::now);
         let not_started = |message: String| Failure::of(FailureKind::NotStarted, message);
         let failure = match error {
             StartError::Link(error) => not_started(format!("can't connect to {name}: {error}")),
             StartError::NeedsTerminal => {
-                not_started(format!("sudo on {name} wants a terminal, and refused the one it got"))
+                not_started(format!("{program} on {name} wants a terminal, and refused the one it got"))
             }
-            StartError::WrongPassword => not_started(format!("sudo on {name} refused the password")).with_hint(
+            StartError::WrongPassword => not_started(format!("{program} on {name} refused the password")).with_hint(
                 "correct the host's `sudo_password:`; it was tried only once, so as not to lock the account",
             ),
             StartError::Failed { message, hint } => {

@@ -15,8 +15,10 @@ mod real;
 mod reboot;
 mod records;
 mod render;
+mod route;
 mod session;
 mod shell;
+mod start;
 #[cfg(test)]
 mod tests;
 mod view;
@@ -26,3 +28,4 @@ pub use interface::Prefetch;
 pub(crate) use interface::*;
 pub(crate) use pool::Pool;
 pub(crate) use preview::{Previews, Rewind, Rewound};
+pub(crate) use route::{Elevation, Route};

@@ -11,10 +11,12 @@ use rustix::process::{Resource, getrlimit};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use super::interface::{Caller, Host, Hosts, WireCounts};
+use super::route::Route;
 use super::session::Session;
 use super::view::Writes;
+use crate::failure::Failure;
 use crate::sync::locked;
-use crate::transport::{MOST_DESCRIPTORS, Target, Transport};
+use crate::transport::{MOST_DESCRIPTORS, Transport};
 
 /// The hosts of one sitting of a run. Nothing is written on a host until it is claimed.
 pub struct Pool {
@@ -54,30 +56,34 @@ impl Pool {
     }
 
     /// The host's session. It connects on first use, and again when its link has dropped.
-    pub fn session(&self, target: &Target) -> Arc<Session> {
+    pub fn session(&self, target: &Route) -> Arc<Session> {
         let mut sessions = locked(&self.sessions);
         let new = || Session::new(self.shared.clone(), target.clone(), Arc::default());
         sessions.entry(target.name.clone()).or_insert_with(new).clone()
     }
 
-    fn new_session(&self, target: &Target) -> Arc<Session> {
+    fn new_session(&self, target: &Route) -> Arc<Session> {
         Session::new(self.shared.clone(), target.clone(), self.session(target).known.clone())
     }
 }
 
 #[async_trait]
 impl Hosts for Pool {
-    fn host(&self, target: &Target) -> Arc<dyn Host> {
+    fn host(&self, target: &Route) -> Arc<dyn Host> {
         self.session(target)
     }
 
-    fn fresh(&self, target: &Target) -> Arc<dyn Host> {
+    fn fresh(&self, target: &Route) -> Arc<dyn Host> {
         self.new_session(target)
     }
 
-    fn renew(&self, target: &Target) {
+    fn renew(&self, target: &Route) {
         let session = self.new_session(target);
         locked(&self.sessions).insert(target.name.clone(), session);
+    }
+
+    async fn vet(&self, target: &Route) -> Result<(), Failure> {
+        self.shared.transport.vet(target, &target.ssh).await.map_err(|error| Failure::new(error.to_string()))
     }
 
     fn is_connected(&self, host: &str) -> bool {

@@ -16,7 +16,16 @@ pub(super) const KILL_PATIENCE: Duration = Duration::from_secs(45);
 
 impl Session {
     pub(crate) async fn sh(&self, script: &Script, options: ProbeOptions) -> Result<CommandResult, Failure> {
-        let call = Call::reading("k_probe").time(Some(options.timeout)).arg(script_text(script)?);
+        self.send_script(Call::reading("k_probe"), script, options).await
+    }
+
+    pub(super) async fn send_script(
+        &self,
+        call: Call,
+        script: &Script,
+        options: ProbeOptions,
+    ) -> Result<CommandResult, Failure> {
+        let call = call.time(Some(options.timeout)).arg(script_text(script)?);
         let call = call.args(&script.user);
         let mut reply = self.ask(&call, options.watch, options.timeout.saturating_add(KILL_PATIENCE)).await?;
         let ending = reply.ending().ok_or_else(|| reply.failure("run the probe"))?;

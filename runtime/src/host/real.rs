@@ -42,6 +42,10 @@ impl Host for Session {
         Session::sh(self, script, options).await
     }
 
+    async fn sh_once(&self, script: &Script, options: ProbeOptions) -> Result<CommandResult, Failure> {
+        self.send_script(Call::reading("k_probe").once(), script, options).await
+    }
+
     async fn facts(&self, options: ProbeOptions) -> Result<Value, Failure> {
         Session::facts(self, options).await
     }

@@ -95,15 +95,7 @@ fn path_call(call: Call, op: &PathOp, unchecked: bool) -> Result<Call, Failure> 
 
 /// The text that a new `sh` reads from its pipe. The braces and `eval` keep the script from reading the rest of it.
 pub(super) fn script_text(script: &Script) -> Result<String, Failure> {
-    let mut text = String::from("{\n");
-    for (name, value) in &script.env {
-        let is_name = name.starts_with(|first: char| first.is_ascii_alphabetic() || first == '_')
-            && name.chars().all(|letter| letter.is_ascii_alphanumeric() || letter == '_');
-        if !is_name {
-            return Err(Failure::new(format!("{name:?} can't be the name of an environment variable")));
-        }
-        text += &format!("export {name}={}\n", quote(value));
-    }
+    let mut text = format!("{{\n{}", exports(&script.env)?);
     if let Some(folder) = &script.cwd {
         let folder = match folder.split_once('/').unwrap_or((folder, "")) {
             _ if folder.is_empty() => return Err(Failure::new("`cwd` is empty")),
@@ -121,4 +113,16 @@ pub(super) fn script_text(script: &Script) -> Result<String, Failure> {
         return Err(Failure::new("a command, its environment, folder and user can't hold NUL"));
     }
     Ok(text)
+}
+
+pub(super) fn exports(env: &[(String, String)]) -> Result<String, Failure> {
+    let export = |(name, value): &(String, String)| {
+        let is_name = name.starts_with(|first: char| first.is_ascii_alphabetic() || first == '_')
+            && name.chars().all(|letter| letter.is_ascii_alphanumeric() || letter == '_');
+        match is_name {
+            true => Ok(format!("export {name}={}\n", quote(value))),
+            false => Err(Failure::new(format!("{name:?} can't be the name of an environment variable"))),
+        }
+    };
+    env.iter().map(export).collect()
 }

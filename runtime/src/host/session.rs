@@ -11,6 +11,7 @@ use super::interface::Login;
 use super::link::Links;
 use super::pool::Shared;
 use super::program::STATE_FORMAT;
+use super::route::Route;
 use super::view::View;
 use super::wire::{Call, Reply, last_line};
 use crate::failure::{Failure, FailureKind};
@@ -27,7 +28,7 @@ pub(super) const PATIENCE: Duration = Duration::from_secs(30 * 60);
 pub struct Session {
     pub(super) this: Weak<Session>,
     pub(super) shared: Arc<Shared>,
-    pub(super) target: Target,
+    pub(super) target: Route,
     pub(super) known: Arc<Mutex<Known>>,
     pub(super) identity: Mutex<Option<Identity>>,
     pub(super) links: Mutex<Links>,
@@ -51,7 +52,7 @@ pub(super) struct Known {
 }
 
 impl Session {
-    pub(super) fn new(shared: Arc<Shared>, target: Target, known: Arc<Mutex<Known>>) -> Arc<Session> {
+    pub(super) fn new(shared: Arc<Shared>, target: Route, known: Arc<Mutex<Known>>) -> Arc<Session> {
         Arc::new_cyclic(|this| Session {
             this: this.clone(),
             shared,
@@ -83,7 +84,7 @@ impl Session {
 
     /// This machine, where `fetch` writes.
     pub(super) fn here(&self) -> &Arc<Session> {
-        let target = || Target { name: "local".into(), local: true, ..Target::default() };
+        let target = || Target { name: "local".into(), local: true, ..Target::default() }.into();
         self.here.get_or_init(|| Session::new(self.shared.clone(), target(), Arc::default()))
     }
 
@@ -145,6 +146,10 @@ impl Session {
             lease.lose();
             let name = &self.target.name;
             match answer {
+                _ if !call.is_repeatable => {
+                    let why = format!("the link to {name} was lost, so the command may or may not have run");
+                    return Err(Failure::of(FailureKind::OutcomeUnknown, why));
+                }
                 Ok(_) if reused => {}
                 Ok(_) => return Err(Failure::of(FailureKind::NotStarted, format!("the link to {name} was lost"))),
                 Err(_) => return Err(Failure::of(FailureKind::NotStarted, format!("{name} stopped answering"))),

@@ -1,34 +1,18 @@
-//! One long-lived `sh` on a host: starting it through any login shell and sudo, and exchanging frames with it.
+//! One long-lived `sh` on a host, and the frames that are exchanged with it.
 
 use std::io;
-use std::time::Duration;
 
 use futures_util::FutureExt;
 use memchr::memmem;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 
-use super::program::{CHANGING, READING};
+use super::program::CHANGING;
 use super::wire::{Call, Frame, Reply, last_line};
-use crate::op::random_name;
-use crate::transport::{Connection, LinkError, Target};
+use crate::transport::Channel;
 
-/// A login that prints, a sudo that asks a directory server and a busy host all fit in this.
-const START_PATIENCE: Duration = Duration::from_secs(90);
 /// Above the most that the host's program sends in one frame.
 const LONGEST_FRAME: usize = 40 << 20;
 const KEPT_NOISE: usize = 4096;
-
-pub(super) enum StartError {
-    Link(LinkError),
-    /// sudo's policy is `requiretty`.
-    NeedsTerminal,
-    /// Asking again could lock the account.
-    WrongPassword,
-    Failed {
-        message: String,
-        hint: Option<&'static str>,
-    },
-}
 
 pub(super) struct Shell {
     stdin: Box<dyn AsyncWrite + Send + Unpin>,
@@ -45,33 +29,8 @@ struct Incoming {
     separator: Vec<u8>,
 }
 
-/// The command for the login shell. Its single-quoted words hold no quote, backslash, `!` or newline, so that csh and
-/// fish read it as sh does. `setsid` lets a change outlive the link.
-fn start_command(target: &Target, terminal: bool, nonce: &str) -> String {
-    let inner = match terminal {
-        true => r#"stty raw -echo; echo "$1"-ready; cat | setsid sh -s "$2""#,
-        false => r#"echo "$1"-ready; setsid sh -s "$2"; exit"#,
-    };
-    let sudo = match (target.sudo, &target.sudo_password) {
-        (false, _) => "",
-        (true, None) => r#"[ "$(id -u)" = 0 ] || set -- sudo -n -H -- "$@"; "#,
-        (true, Some(_)) => r#"[ "$(id -u)" = 0 ] || set -- sudo -S -p "$0"-password -H -- "$@"; "#,
-    };
-    let outer = format!(r#"exec 2>&1; set -- sh -c "$1" kflow "$0" "$KFLOW_HOST_STATE_DIR"; {sudo}exec "$@""#);
-    format!("exec sh -c '{outer}' {nonce} '{inner}'")
-}
-
 impl Shell {
-    /// Starts a shell, and gives its reply to `k_hello` with these arguments.
-    pub async fn start(
-        connection: &dyn Connection,
-        target: &Target,
-        terminal: bool,
-        hello: impl FnOnce(&str) -> String,
-    ) -> Result<(Shell, Reply), StartError> {
-        let (nonce, mark) = (random_name(), random_name());
-        let channel =
-            connection.open(&start_command(target, terminal, &nonce), terminal).await.map_err(StartError::Link)?;
+    pub fn new(channel: Channel, mark: &str) -> Shell {
         let incoming = Incoming {
             stdout: channel.stdout,
             stderr: Some(channel.stderr),
@@ -79,87 +38,35 @@ impl Shell {
             noise: Vec::new(),
             separator: format!("\n{mark} ").into_bytes(),
         };
-        let mut shell = Shell { stdin: channel.stdin, incoming, can_change: false };
-        let hello = hello(&mark);
-        let program =
-            format!("{{ exec 3>&1 4<&0 >/dev/null 2>&1\n{}{hello} 2>&3 </dev/null; k_say \"end $?\"; }}\n", *READING);
-        let greeting = tokio::time::timeout(START_PATIENCE, shell.greet(target, terminal, &nonce, &program)).await;
-        match greeting {
-            Ok(reply) => Ok((shell, reply?)),
-            Err(_) => Err(StartError::Failed {
-                message: format!(
-                    "the login did not start `sh` in {} seconds{}",
-                    START_PATIENCE.as_secs(),
-                    shell.last_words()
-                ),
-                hint: Some("look for a login script that waits for input"),
-            }),
-        }
+        Shell { stdin: channel.stdin, incoming, can_change: false }
     }
 
-    async fn greet(
-        &mut self,
-        target: &Target,
-        terminal: bool,
-        nonce: &str,
-        program: &str,
-    ) -> Result<Reply, StartError> {
-        // Sending the program at once saves a round trip, but sudo would take it for a password.
-        let password = target.sudo_password.as_deref().filter(|_| target.sudo);
-        let waits = terminal || password.is_some();
-        if waits {
-            self.await_start(nonce, password).await?;
-        }
+    /// Sends the first request, and reads its reply from after the word `start`, if that is still to come.
+    pub async fn greet(&mut self, program: &str, start: Option<&str>) -> io::Result<Reply> {
         let (stdin, incoming) = (&mut self.stdin, &mut self.incoming);
         let receive = async {
-            if !waits {
-                incoming.skip_to(&[&format!("{nonce}-ready")]).await?;
+            if let Some(start) = start {
+                incoming.skip_to(&[start]).await?;
             }
             incoming.reply(&mut |_| false).await
         };
         // If the write fails, what the host printed says why.
         let send = async { io::Result::Ok(send(stdin, program).await.is_ok()) };
-        tokio::try_join!(send, receive).map(|(_, reply)| reply).map_err(|_| self.why_it_ended(target))
+        tokio::try_join!(send, receive).map(|(_, reply)| reply)
     }
 
-    async fn await_start(&mut self, nonce: &str, password: Option<&str>) -> Result<(), StartError> {
-        let (ready, prompt) = (format!("{nonce}-ready"), format!("{nonce}-password"));
-        let mut answered = false;
-        loop {
-            match (self.incoming.skip_to(&[&ready, &prompt]).await, password) {
-                (Ok(0), _) => return Ok(()),
-                (Ok(_), Some(password)) if !answered => {
-                    answered = send(&mut self.stdin, &format!("{password}\n")).await.is_ok();
-                }
-                (Ok(_), _) => return Err(StartError::WrongPassword),
-                (Err(_), _) if self.last_words().contains("incorrect password") => {
-                    return Err(StartError::WrongPassword);
-                }
-                (Err(_), _) => return Err(self.why_it_ended(&Target { sudo: true, ..Target::default() })),
-            }
-        }
+    /// Drops what the login prints, up to the end of one of the words. Gives that word's index.
+    pub async fn skip_to(&mut self, words: &[&str]) -> io::Result<usize> {
+        self.incoming.skip_to(words).await
     }
 
-    fn last_words(&self) -> String {
+    pub async fn type_line(&mut self, text: &str) -> io::Result<()> {
+        send(&mut self.stdin, &format!("{text}\n")).await
+    }
+
+    pub fn last_words(&self) -> String {
         let said = [&self.incoming.buffer, &self.incoming.noise].map(|bytes| String::from_utf8_lossy(bytes));
         said.iter().find_map(|text| last_line(text)).map(|line| format!(": {line}")).unwrap_or_default()
-    }
-
-    fn why_it_ended(&self, target: &Target) -> StartError {
-        let said = self.last_words();
-        let failed = |what: &str, hint| StartError::Failed { message: format!("{what}{said}"), hint };
-        if said.is_empty() {
-            StartError::Link(LinkError::Unreachable("the session closed before `sh` started".into()))
-        } else if target.sudo && said.contains("must have a tty") {
-            StartError::NeedsTerminal
-        } else if target.sudo && (said.contains("password is required") || said.contains("authentication is required"))
-        {
-            failed("sudo wants a password", Some("give the host `sudo_password:`"))
-        } else if target.sudo && said.contains("sudo") {
-            failed("sudo failed", None)
-        } else {
-            failed("the login did not start `sh`", None)
-        }
     }
 
     /// Whether an idle shell has ended, as far as can be told without waiting.
@@ -264,7 +171,6 @@ impl Incoming {
         }
     }
 
-    /// Drops what the login prints, up to the end of one of the words. Gives that word's index.
     async fn skip_to(&mut self, words: &[&str]) -> io::Result<usize> {
         loop {
             let places = words.iter().enumerate().filter_map(|(index, word)| {

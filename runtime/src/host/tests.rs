@@ -69,8 +69,8 @@ impl Machine {
     }
 }
 
-fn alias(name: &str) -> Target {
-    Target { name: name.into(), ..Target::default() }
+fn alias(name: &str) -> super::Route {
+    Target { name: name.into(), ..Target::default() }.into()
 }
 
 fn attempt(id: &str) -> Attempt<'_> {

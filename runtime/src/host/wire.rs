@@ -16,15 +16,21 @@ pub(super) struct Call {
     pub text: String,
     /// The function is in the part of the program that is sent on demand.
     pub changing: bool,
+    /// It may be sent again when the link turns out to be dead.
+    pub is_repeatable: bool,
 }
 
 impl Call {
     pub fn reading(function: &str) -> Call {
-        Call { text: function.into(), changing: false }
+        Call { text: function.into(), changing: false, is_repeatable: true }
     }
 
     pub fn changing(function: &str) -> Call {
-        Call { text: function.into(), changing: true }
+        Call { text: function.into(), changing: true, is_repeatable: true }
+    }
+
+    pub fn once(self) -> Call {
+        Call { is_repeatable: false, ..self }
     }
 
     /// Makes what the function prints on stderr the reply's complaint.

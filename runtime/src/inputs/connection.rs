@@ -20,21 +20,15 @@ const TEXT_OPTIONS: [(&str, &[&str]); 5] = [
     ("sudo_password", &["ansible_become_password", "ansible_become_pass", "ansible_sudo_pass"]),
 ];
 
-/// Options that tune OpenSSH or loosen its checks. Without them kflow reaches the same host as the same user.
-const HARMLESS_SSH_OPTIONS: [&str; 13] = [
-    "batchmode",
-    "compression",
-    "connectionattempts",
-    "connecttimeout",
-    "controlmaster",
-    "controlpath",
-    "controlpersist",
-    "forwardagent",
-    "identitiesonly",
-    "loglevel",
-    "serveralivecountmax",
-    "serveraliveinterval",
-    "stricthostkeychecking",
+/// The flags of `ssh` that take a value, each with its keyword in ssh_config.
+const SSH_FLAGS: [(&str, &str); 7] = [
+    ("-J", "ProxyJump"),
+    ("-b", "BindAddress"),
+    ("-c", "Ciphers"),
+    ("-i", "IdentityFile"),
+    ("-l", "User"),
+    ("-m", "MACs"),
+    ("-p", "Port"),
 ];
 
 pub fn host(name: &str, mut vars: Vars) -> Result<InventoryHost, String> {
@@ -53,10 +47,20 @@ pub fn host(name: &str, mut vars: Vars) -> Result<InventoryHost, String> {
         let number = port.parse::<u16>().ok().filter(|&number| number > 0);
         options.insert("port".into(), Value::Int(number.ok_or_else(|| format!("`{port}` is not a port"))?.into()));
     }
+    let mut lines = Vec::new();
     for variable in ["ansible_ssh_args", "ansible_ssh_common_args", "ansible_ssh_extra_args"] {
         let arguments = settings.text(&[variable])?.unwrap_or_default();
-        let jump = jump_host(&arguments).map_err(|message| format!("{variable}: {message}"))?;
-        options.extend(jump.map(|jump| ("jump".into(), jump.into())));
+        lines.extend(config_lines(&arguments).map_err(|message| format!("{variable}: {message}"))?);
+    }
+    // kflow's own connection to a jump host is shared, and can ask for a password.
+    let proxy = lines.iter().position(|(keyword, _)| keyword.to_lowercase().starts_with("proxy"));
+    if let Some((at, jump)) = proxy.and_then(|at| Some((at, jump_host(&lines[at])?))) {
+        lines.remove(at);
+        options.insert("jump".into(), jump.into());
+    }
+    if !lines.is_empty() {
+        let lines = lines.iter().map(|(keyword, value)| format!("{keyword} {value}").into());
+        options.insert("ssh_options".into(), Value::List(lines.collect()));
     }
     match settings.text(&["ansible_connection"])?.as_deref().map(|kind| kind.trim_start_matches("ansible.builtin.")) {
         None | Some("ssh" | "smart" | "paramiko" | "paramiko_ssh") => {}
@@ -66,8 +70,9 @@ pub fn host(name: &str, mut vars: Vars) -> Result<InventoryHost, String> {
         }
         Some(other) => return Err(format!("ansible_connection is `{other}`, but kflow has only ssh and local")),
     }
-    if settings.becomes_root()? {
+    if let Some(program) = settings.becomes_root()? {
         options.insert("sudo".into(), true.into());
+        options.extend((program != "sudo").then(|| ("sudo_with".into(), program.into())));
     }
     vars.retain(|name, _| !hidden.contains(name));
     Ok(InventoryHost { options, vars })
@@ -112,47 +117,55 @@ impl Settings<'_> {
         Ok(filled + &text[copied..])
     }
 
-    fn becomes_root(&mut self) -> Result<bool, String> {
+    /// The program that makes the login root, if any does.
+    fn becomes_root(&mut self) -> Result<Option<String>, String> {
         match self.text(&["ansible_become"])?.map(|flag| flag.to_lowercase()).as_deref() {
-            None | Some("false" | "no" | "off" | "n" | "f" | "0") => return Ok(false),
+            None | Some("false" | "no" | "off" | "n" | "f" | "0") => return Ok(None),
             Some("true" | "yes" | "on" | "y" | "t" | "1") => {}
             Some(other) => return Err(format!("ansible_become is `{other}`, not true or false")),
         }
-        for (variable, supported) in [("ansible_become_method", "sudo"), ("ansible_become_user", "root")] {
-            let given = self.text(&[variable])?;
-            if let Some(other) = given.filter(|given| given.trim_start_matches("ansible.builtin.") != supported) {
-                return Err(format!("{variable} is `{other}`, but kflow has only {supported}"));
-            }
+        if let Some(other) = self.text(&["ansible_become_user"])?.filter(|user| user != "root") {
+            return Err(format!("ansible_become_user is `{other}`, but kflow has only root"));
         }
-        Ok(true)
+        let method = self.text(&["ansible_become_method"])?.unwrap_or_else(|| "sudo".into());
+        match method.trim_start_matches("ansible.builtin.").trim_start_matches("community.general.") {
+            program @ ("sudo" | "doas" | "su") => Ok(Some(program.into())),
+            other => Err(format!("ansible_become_method is `{other}`, but kflow has only sudo, doas and su")),
+        }
     }
 }
 
-/// The jump host that arguments for `ssh` name, if any.
-fn jump_host(arguments: &str) -> Result<Option<String>, String> {
+/// Arguments for `ssh`, as the keywords and values of ssh_config.
+fn config_lines(arguments: &str) -> Result<Vec<(String, String)>, String> {
     let unsupported = |what: &str| format!("kflow can't take `{what}` from here; move it to ~/.ssh/config");
     let mut words = shlex::split(arguments).ok_or("a quote is never closed")?.into_iter();
-    let mut jump = None;
+    let mut lines = Vec::new();
     while let Some(word) = words.next() {
         let (flag, attached) = word.split_at_checked(2).ok_or_else(|| unsupported(&word))?;
-        if ["-C", "-q", "-A"].contains(&word.as_str()) {
-            continue;
-        }
-        let value = if attached.is_empty() { words.next().unwrap_or_default() } else { attached.into() };
-        let (option, value) = match flag {
-            "-J" => ("ProxyJump", value.as_str()),
-            "-o" => value.split_once(['=', ' ']).ok_or_else(|| unsupported(&value))?,
+        let mut value = || if attached.is_empty() { words.next().unwrap_or_default() } else { attached.into() };
+        let (keyword, value) = match (flag, SSH_FLAGS.iter().find(|(known, _)| *known == flag)) {
+            (_, Some((_, keyword))) => ((*keyword).to_owned(), value()),
+            ("-o", _) => {
+                let option = value();
+                let (keyword, value) = option.split_once(['=', ' ']).ok_or_else(|| unsupported(&option))?;
+                (keyword.into(), value.into())
+            }
+            ("-4", _) if attached.is_empty() => ("AddressFamily".into(), "inet".into()),
+            ("-6", _) if attached.is_empty() => ("AddressFamily".into(), "inet6".into()),
+            ("-C" | "-q" | "-A", _) if attached.is_empty() => continue,
             _ => return Err(unsupported(flag)),
         };
-        match option.to_lowercase().as_str() {
-            "proxyjump" => jump = Some(value.to_owned()).filter(|host| host != "none"),
-            "proxycommand" => jump = Some(proxied_through(value).ok_or_else(|| unsupported(option))?),
-            "userknownhostsfile" if value == "/dev/null" => {}
-            lowercase if HARMLESS_SSH_OPTIONS.contains(&lowercase) => {}
-            _ => return Err(unsupported(option)),
-        }
+        lines.push((keyword, value));
     }
-    Ok(jump)
+    Ok(lines)
+}
+
+fn jump_host((keyword, value): &(String, String)) -> Option<String> {
+    match keyword.to_lowercase().as_str() {
+        "proxyjump" => Some(value.clone()).filter(|host| host != "none"),
+        "proxycommand" => proxied_through(value),
+        _ => None,
+    }
 }
 
 /// The host in `ssh -W %h:%p -q HOST`, which is how Ansible's manual writes a jump.

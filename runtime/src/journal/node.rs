@@ -50,6 +50,8 @@ pub(crate) struct Line {
     pub reported: bool,
     /// An earlier attempt at this line may have changed something.
     touched_before: bool,
+    /// An earlier attempt may have done all of its work.
+    pub may_have_ended_before: bool,
 }
 
 #[derive(Clone)]
@@ -157,12 +159,15 @@ impl NodeState {
         let status = earlier.map_or(Ok(LineStatus::Sent), |line| line.status.next(LineEvent::SentAgain));
         let (status, touched_before) =
             (status.map_err(|why| format!("line {key} {why}"))?, earlier.is_some_and(Line::touched));
+        let may_have_ended_before =
+            earlier.is_some_and(|line| line.may_have_ended_before || line.applied() || line.is_undecided());
         self.advance(if attempt.backward { StepEvent::Undoes } else { StepEvent::Changes })?;
         if !attempt.backward {
             (self.finished, self.undo) = (None, None);
         }
         self.stack.extend(undo.map(|undo| Entry { record, key: key.clone(), undo, popped: false }));
-        self.lines.insert(key, Line { attempt, record, status, reported: false, touched_before });
+        self.lines
+            .insert(key, Line { attempt, record, status, reported: false, touched_before, may_have_ended_before });
         Ok(())
     }
 

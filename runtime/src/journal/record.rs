@@ -102,6 +102,15 @@ pub(crate) enum Record {
     Repeated {
         node: String,
     },
+    /// The run goes on without this host, and undoes its steps but for those that are `kept` by a checkpoint.
+    Dropped {
+        host: String,
+        kept: BTreeSet<String>,
+    },
+    /// A dropped host is tried again.
+    Rejoined {
+        host: String,
+    },
     /// One entry of an undo stack is done. Entries are known by the number of the record that pushed them.
     Popped {
         node: String,

@@ -22,6 +22,9 @@ pub(crate) struct Sources {
     files: BTreeMap<String, String>,
     env: BTreeMap<String, Option<String>>,
     inputs: Sealed,
+    /// The words of `--only`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub only: Vec<String>,
 }
 
 const PARAMETERS: &str = "parameters.json";
@@ -40,6 +43,7 @@ impl Sources {
             files: snapshot.files.into_iter().map(|(path, text)| (path, seal(text))).collect(),
             env: snapshot.env.into_iter().map(|(name, value)| (name, value.map(seal))).collect(),
             inputs: secrets.seal(plan.inputs()),
+            only: plan.only().into(),
         }
     }
 

@@ -1,6 +1,6 @@
 //! The state of a run. A live run and a replayed journal both build it through `State::apply`.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use indexmap::IndexMap;
 
@@ -23,6 +23,8 @@ pub(crate) struct State {
     pub claimed: IndexMap<String, Identity>,
     /// The hosts that the run has claimed, and on which it has left nothing.
     pub vacated: Vec<String>,
+    /// The hosts that the run goes on without, each with its steps that a checkpoint keeps.
+    pub dropped: IndexMap<String, BTreeSet<String>>,
     pub sourced: HashMap<String, String>,
     pub orders: BTreeMap<String, Vec<String>>,
     pub direction: Direction,
@@ -48,6 +50,16 @@ impl State {
 
     pub fn is_changed(&self, id: &str) -> bool {
         self.node(id).is_some_and(NodeState::changed)
+    }
+
+    /// Whether this is a step of a dropped host, and no checkpoint keeps it.
+    pub fn is_forfeit(&self, id: &str) -> bool {
+        id.rsplit_once('@').and_then(|(_, host)| self.dropped.get(host)).is_some_and(|kept| !kept.contains(id))
+    }
+
+    /// Whether something that was to be undone on a dropped host is still there.
+    pub fn has_forfeit_changes(&self) -> bool {
+        self.nodes.iter().any(|(id, node)| self.is_forfeit(id) && node.changed())
     }
 
     pub fn is_going_back(&self) -> bool {
@@ -87,6 +99,10 @@ impl State {
             Record::Passed { node } => self.entry(node).advance(StepEvent::Finishes { failed: false })?,
             Record::WentBack { extent, asked } => self.turn(RunEvent::GoesBack(Retreat { extent, asked }))?,
             Record::Repeated { node } => self.entry(node).repeat()?,
+            Record::Dropped { host, kept } => drop(self.dropped.insert(host, kept)),
+            Record::Rejoined { host } => {
+                self.dropped.shift_remove(&host).ok_or("a host came back that had not been dropped")?;
+            }
             Record::Popped { node, entry } => self.entry(node).pop(entry)?,
             Record::Unwound { node, how, report } => {
                 let has_links = self.format > 1;

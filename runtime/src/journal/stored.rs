@@ -194,6 +194,7 @@ twin_struct! { Outcome = outcome::Outcome {
     findings: Vec<Finding>,
     watches: Vec<WatchReport>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")] rehearsal: Vec<Rehearsed>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")] dropped: Vec<String>,
     next: Vec<Next>,
     cost: Cost,
     duration_ms: u64,

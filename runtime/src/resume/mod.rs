@@ -92,15 +92,15 @@ impl Kflow {
     ) -> Result<Plan, Error> {
         let mut inputs = sources.inputs(secrets)?;
         inputs.host_order.clone_from(&state.orders);
+        let (path, only) = (sources.path.clone(), sources.only.clone());
         if let Some(recipe) = &self.planned {
-            return Ok(recipe.plan(inputs)?);
+            return Ok(recipe.plan_only(inputs, &only)?);
         }
-        let path = sources.path.clone();
         let loader = SavedLoader { sources, secrets: secrets.clone(), live: Arc::new(self.files.clone()) };
         let recipe = kflow_lang::compile(&self.language, &path, Arc::new(loader))?;
         let declared = values.iter().filter(|(name, _)| recipe.params().iter().any(|param| param.name == **name));
         inputs.values.extend(declared.map(|(name, value)| (name.clone(), value.clone())));
-        Ok(recipe.plan(inputs)?)
+        Ok(recipe.plan_only(inputs, &only)?)
     }
 
     fn reopen(&self, saved: &SavedRun, with: Resume, purpose: Purpose) -> Result<Run, Error> {

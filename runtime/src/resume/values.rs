@@ -58,7 +58,7 @@ pub(super) fn admit(saved: &Plan, plan: &Plan, changed: Values, state: &State) -
     let mut inputs = saved.inputs().clone();
     inputs.values.extend(changed.clone().into_iter().filter(|(name, _)| is_old(name)));
     if inputs != *saved.inputs() {
-        let other = saved.recipe().plan(inputs)?;
+        let other = saved.with_inputs(inputs)?;
         let comparison = Comparison::new(saved, &other);
         let users = state.nodes.iter().filter(|(id, node)| has_used(saved, &comparison, id, node));
         let users: Vec<_> = users.map(|(id, _)| id.as_str()).take(5).collect();

@@ -125,8 +125,8 @@ impl Secrets {
     }
 
     pub fn clean_preview(&self, preview: &mut UndoPreview) {
-        let UndoPreview { changes, left, obstacles, notes, .. } = preview;
-        self.redact_all(texts_of(changes).chain(left).chain(obstacles).chain(notes));
+        let UndoPreview { changes, left, obstacles, doubts, notes, .. } = preview;
+        self.redact_all(texts_of(changes).chain(left).chain(obstacles).chain(doubts).chain(notes));
     }
 
     /// Cleans the events that carry loose text. Reports are cleaned before the journal sees them.

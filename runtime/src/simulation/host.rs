@@ -11,10 +11,11 @@ use super::Simulation;
 use super::apply::Applier;
 use super::machine::{Machine, Switch};
 use crate::failure::{Failure, FailureKind};
+use crate::host::Route;
 use crate::host::{Armed, Attempt, Deadman, Host, Hosts, Login, ProbeOptions, Question, Release, Search, Settled};
 use crate::op::entry::Entry;
 use crate::op::{Op, Script};
-use crate::transport::{Identity, Target};
+use crate::transport::Identity;
 
 pub(super) struct SimulatedHosts {
     pub simulation: Simulation,
@@ -22,7 +23,7 @@ pub(super) struct SimulatedHosts {
 }
 
 impl Hosts for SimulatedHosts {
-    fn host(&self, target: &Target) -> Arc<dyn Host> {
+    fn host(&self, target: &Route) -> Arc<dyn Host> {
         let (simulation, name) = (self.simulation.clone(), target.name.clone());
         Arc::new(Simulated { simulation, name, local: target.local, epoch: self.epoch })
     }

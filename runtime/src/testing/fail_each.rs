@@ -7,6 +7,7 @@ use super::lines::texts;
 use super::runs::{Ran, simulated_time, with_options};
 use super::{Problem, Tested, Tester, side_by_side};
 use crate::event::Event;
+use crate::exec::Losses;
 use crate::outcome::{Outcome, Verdict};
 use crate::run::Bookmark;
 use crate::simulation::{Change, Fleet, Sabotage, Simulation, Timing};
@@ -29,7 +30,8 @@ impl Tester {
         so_far: Ran,
     ) -> Result<Ran, Box<Problem>> {
         let mut run = with_options(self.kflow.simulated(simulation).run(plan.clone()), &Args::default());
-        run.bookmark = bookmark;
+        // With other hosts going on, there would be no one checkpoint to compare with.
+        (run.bookmark, run.options.losses) = (bookmark, Losses::Nowhere);
         self.play(&simulated_time()?, simulation, run, so_far)
     }
 
@@ -134,8 +136,12 @@ impl Tester {
 
 /// Whether all that stays does so because an `irreversible` line has said so.
 fn is_irreversible(outcome: &Outcome) -> bool {
-    let mut left = outcome.undos.iter().flat_map(|undo| &undo.left);
-    outcome.undos.iter().all(|undo| undo.failure.is_none()) && left.any(|left| left.contains("irreversible"))
+    let mut left = outcome.undos.iter().flat_map(|undo| &undo.left).peekable();
+    let is_declared = |left: &String| {
+        left.starts_with("irreversible: ")
+            || (left.starts_with("stays, because ") && left.ends_with(" is irreversible"))
+    };
+    outcome.undos.iter().all(|undo| undo.failure.is_none()) && left.peek().is_some() && left.all(is_declared)
 }
 
 /// The last checkpoint. A step that began before it and was undone after it, such as a `temporary` one, takes its own

@@ -3,6 +3,7 @@
 mod local;
 mod ssh;
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -32,6 +33,9 @@ pub struct Target {
     pub sudo: bool,
     pub sudo_password: Option<String>,
 }
+
+/// The `ssh_options:` of a target and of its jump hosts, by their names.
+pub type SshOverrides = BTreeMap<String, Vec<String>>;
 
 #[derive(Clone, PartialEq)]
 pub enum Jump {
@@ -78,6 +82,19 @@ pub(crate) const MOST_DESCRIPTORS: usize = 4;
 pub trait Transport: Send + Sync {
     /// Makes a new, authenticated connection. Pooling happens above.
     async fn connect(&self, target: &Target) -> Result<Arc<dyn Connection>, LinkError>;
+
+    /// The same for a host that may have `ssh_options:`. A run always calls this one.
+    async fn connect_with(&self, target: &Target, overrides: &SshOverrides) -> Result<Arc<dyn Connection>, LinkError> {
+        match overrides.is_empty() {
+            true => self.connect(target).await,
+            false => Err(LinkError::Refused("this transport takes no `ssh_options:`".into())),
+        }
+    }
+
+    /// Finds the mistakes in a target's configuration that show without connecting to anything.
+    async fn vet(&self, _target: &Target, _overrides: &SshOverrides) -> Result<(), LinkError> {
+        Ok(())
+    }
 }
 
 #[async_trait]

@@ -297,12 +297,14 @@ impl StepChecker {
                 self.body.after.extend(checker.after(line));
                 return None;
             }
-            ("rolling" | "atomic", _) => {
-                return checker.misplaced(statement, "can't be in a step", "move it to the top of the stage");
-            }
             // These were free for an embedder's actions before they were words of the language.
-            ("always" | "require_all" | "recipe" | "claim", _) if checker.language.signature(verb).is_some() => {
+            ("always" | "require_all" | "recipe" | "claim" | "may_lose", _)
+                if checker.language.signature(verb).is_some() =>
+            {
                 return self.action(checker, line).map(Kind::Action);
+            }
+            ("rolling" | "atomic" | "may_lose", _) => {
+                return checker.misplaced(statement, "can't be in a step", "move it to the top of the stage");
             }
             ("recipe" | "claim", _) => {
                 return checker.misplaced(statement, "can't be in a step", "move it to the top level of the recipe");
@@ -394,7 +396,8 @@ impl StepChecker {
         let is_restart = |(option, value): &(String, Expr)| {
             ["restart", "reload"].contains(&option.as_str()) && value.constant() != Some(&Value::Bool(false))
         };
-        let mut restarts = verb.text == "reboot" || verb.text == "service" && arguments.iter().any(is_restart);
+        let restarts_service = verb.text == "service" && arguments.iter().any(is_restart);
+        let mut restarts = restarts_service || verb.text == "reboot";
         if let Some(ast::Expr { kind: ExprKind::Command(command), span }) =
             line.arguments.first().map(|first| &first.value).filter(|_| verb.text == "run")
         {
@@ -405,6 +408,10 @@ impl StepChecker {
         }
         if !self.in_rollback {
             self.body.restart = self.body.restart.or(restarts.then_some(verb.span));
+            let is_bare = restarts_service && self.body.file_change.is_none();
+            self.body.bare_restart = self.body.bare_restart.or(is_bare.then_some(verb.span));
+            let changes_file = ["file", "line", "block", "edit", "link"].contains(&verb.text.as_str());
+            self.body.file_change = self.body.file_change.or(changes_file.then_some(verb.span));
         }
         Some(ActionCall { verb: verb.text.clone(), arguments, bind: None })
     }

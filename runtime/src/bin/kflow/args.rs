@@ -13,7 +13,8 @@ const EXIT_CODES: &str = "Exit codes:
   1  failed, and undone back to the last checkpoint
   2  bad recipe or usage; nothing was touched
   3  failed, with changes left in place
-  4  paused or interrupted; the run can be resumed";
+  4  paused or interrupted; the run can be resumed
+  5  with --fail-on-change, something would change";
 
 /// Change servers safely: preview a recipe, run it, and go on or go back when it fails.
 #[derive(Parser)]
@@ -64,6 +65,10 @@ pub enum Command {
     Show(ShowArgs),
     /// Prove a recipe's rollbacks on disposable hosts
     Rehearse(RehearseArgs),
+    /// Run one command on many hosts, with no journal and no undo
+    Exec(ExecArgs),
+    /// Print the value of an expression, here or on hosts
+    Eval(EvalArgs),
     /// Format recipes in place
     Fmt {
         /// The recipes; `-` formats stdin to stdout
@@ -108,6 +113,7 @@ impl Command {
             Self::Resume(ResumeArgs { saved, .. })
             | Self::Rollback(RollbackArgs { saved, .. })
             | Self::Abandon(saved) => saved.json,
+            Self::Exec(ExecArgs { ask, .. }) | Self::Eval(EvalArgs { ask, .. }) => ask.json,
             _ => false,
         }
     }
@@ -130,7 +136,7 @@ pub struct InputArgs {
     /// Read hosts and groups from a file
     #[arg(short, long, value_name = "FILE", value_hint = ValueHint::FilePath)]
     pub inventory: Option<PathBuf>,
-    /// Run steps only on these hosts and groups, separated by commas
+    /// Run steps only on these hosts and groups, as in 'web*,!web2' or 'web,&paris'
     #[arg(long, value_name = "HOSTS")]
     pub limit: Option<String>,
     #[command(flatten)]
@@ -148,6 +154,9 @@ pub struct PaceArgs {
     /// How far a failure is undone [default: checkpoint]
     #[arg(long, value_name = "MODE")]
     pub rollback: Option<RollbackChoice>,
+    /// Undo a host that fails or can't be reached, and go on with the others
+    #[arg(long)]
+    pub keep_going: bool,
     /// Run at most this many steps at once
     #[arg(short, long, value_name = "N")]
     pub jobs: Option<NonZeroUsize>,
@@ -164,6 +173,12 @@ pub struct RunArgs {
     /// A dry run that connects to nothing, and falls back on `example:` values
     #[arg(long)]
     pub offline: bool,
+    /// With --dry-run, exit with 5 unless it is sure that nothing would change
+    #[arg(long, requires = "dry_run", conflicts_with = "offline")]
+    pub fail_on_change: bool,
+    /// Run only these steps, calls or stages, and the steps that have `always`
+    #[arg(long, value_name = "STEP", value_delimiter = ',')]
+    pub only: Vec<String>,
     /// Print one JSON event a line
     #[arg(long)]
     pub json: bool,
@@ -196,6 +211,47 @@ pub struct RehearseArgs {
     pub inputs: InputArgs,
     #[command(flatten)]
     pub ssh: SshFlags,
+}
+
+#[derive(Args)]
+pub struct AskArgs {
+    /// Ask this host, as `ssh [USER@]HOST` would reach it
+    #[arg(long, value_name = "HOST", value_delimiter = ',', conflicts_with = "inventory")]
+    pub on: Vec<String>,
+    /// Become root first
+    #[arg(long)]
+    pub sudo: bool,
+    /// End a command that takes longer
+    #[arg(long, value_name = "TIME", default_value = "15m", value_parser = humantime::parse_duration)]
+    pub timeout: Duration,
+    /// Ask at most this many hosts at once
+    #[arg(short, long, value_name = "N")]
+    pub jobs: Option<NonZeroUsize>,
+    /// Print one JSON object for each host
+    #[arg(long)]
+    pub json: bool,
+    #[command(flatten)]
+    pub inputs: InputArgs,
+    #[command(flatten)]
+    pub ssh: SshFlags,
+}
+
+#[derive(Args)]
+pub struct ExecArgs {
+    /// A program and its arguments, or one word with a whole script
+    #[arg(required = true, last = true, value_hint = ValueHint::CommandWithArguments)]
+    pub command: Vec<String>,
+    #[command(flatten)]
+    pub ask: AskArgs,
+}
+
+#[derive(Args)]
+pub struct EvalArgs {
+    /// Such as 'ip_add("192.0.2.10", 5)' or 'facts().hostname'
+    #[arg(allow_negative_numbers = true)]
+    pub expression: String,
+    #[command(flatten)]
+    pub ask: AskArgs,
 }
 
 #[derive(Args)]

@@ -41,7 +41,11 @@ impl Context {
     }
 
     pub fn kflow(&self, ssh: SshOptions) -> Kflow {
-        let builder = Kflow::builder().transport(Ssh::new(ssh));
+        self.kflow_over(Ssh::new(ssh))
+    }
+
+    pub fn kflow_over(&self, ssh: Ssh) -> Kflow {
+        let builder = Kflow::builder().transport(ssh);
         let builder = self.search_path.iter().cloned().fold(builder, Builder::search_folder);
         // For authors of the library: read `std` from a checkout, without a rebuild.
         match variable("KFLOW_STD_DIR") {

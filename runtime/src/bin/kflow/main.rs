@@ -41,6 +41,8 @@ fn dispatch(command: Command, context: &Context) -> Result<u8, Refusal> {
         Command::Runs(args) => command::runs::runs(context, args),
         Command::Show(args) => command::show::show(context, &args),
         Command::Rehearse(args) => command::run::rehearse(context, args),
+        Command::Exec(args) => command::ask::exec(context, &args),
+        Command::Eval(args) => command::ask::eval(context, &args),
         Command::Fmt { files, check } => command::fmt::fmt(context, &files, check),
         Command::Lsp { .. } => command::lsp::lsp(context),
         Command::Doc(args) => command::doc::doc(context, &args),

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
 use async_trait::async_trait;
-use kflow::transport::{Prompt, SshOptions};
+use kflow::transport::{Prompt, Ssh, SshOptions};
 use kflow::{Event, Kflow, Operator, Outcome, Run, StepReport};
 use tokio_util::sync::CancellationToken;
 
@@ -55,13 +55,15 @@ impl Session {
     }
 
     pub fn kflow(&self, flags: &SshFlags, occasion: Occasion) -> Kflow {
-        self.context.kflow(SshOptions {
+        let ssh = Ssh::new(SshOptions {
             config: flags.ssh_config.clone(),
             known_hosts: flags.known_hosts.clone(),
             accept_new: flags.accept_new,
             record_new: !occasion.is_preview(),
             prompt: keyboard::is_attended().then(|| Arc::new(self.person.clone()) as Arc<dyn Prompt>),
-        })
+        });
+        let screen = self.screen.clone();
+        self.context.kflow_over(ssh.on_banner(move |host, banner| screen.notice(format!("{host} says: {banner}"))))
     }
 
     /// Carries a run to its end. Everything that it showed has been written when this returns.

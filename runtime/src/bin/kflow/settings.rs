@@ -57,6 +57,11 @@ pub struct Settings {
     /// changes only what has been edited since.
     #[serde(default)]
     pub file_values: FileValues,
+    #[serde(default)]
+    pub keep_going: bool,
+    /// The words that begin the run anew, without `--limit` and without secrets.
+    #[serde(default)]
+    pub command_line: Vec<String>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -89,7 +94,8 @@ impl Settings {
             jobs: pace.jobs.or(self.jobs),
             rollback: pace.rollback.or(self.rollback),
             secret_files: if secret_files.is_empty() { self.secret_files } else { secret_files },
-            file_values: self.file_values,
+            keep_going: pace.keep_going || self.keep_going,
+            ..self
         }
     }
 
@@ -99,6 +105,10 @@ impl Settings {
     }
 
     pub fn apply(&self, mut run: Run, pace: &PaceArgs) -> Run {
+        run = run.command_line(self.command_line.clone());
+        if self.keep_going {
+            run = run.keep_going();
+        }
         if let Some(jobs) = self.jobs {
             run = run.jobs(jobs.get());
         }

@@ -143,7 +143,7 @@ impl Foresight {
         for (culprit, why) in obstacles {
             let name = culprit.rsplit('/').next().unwrap_or(&culprit);
             match context.forecast.command_naming(&change.host, name) {
-                Some(command) => preview.notes.push(format!("{why}, unless this mends it first: {command}")),
+                Some(command) => preview.doubts.push(format!("{why}, unless this mends it first: {command}")),
                 None => preview.obstacles.push(why),
             }
         }

@@ -76,6 +76,8 @@ pub(super) fn remainder(step: &StepRun, node: &NodeState) -> (Vec<String>, Vec<S
             }
             LineStatus::Applied(_) => "the step ended before its rollback block",
             LineStatus::Lost | LineStatus::Sent => "nobody saw it end, so the rollback block after it was not used",
+            _ if line.may_have_ended_before => "an earlier try may have run to its end, and no rollback block was used",
+            _ if blocks.is_empty() => "it failed, and no rollback block is for it",
             LineStatus::Failed(_) | LineStatus::NeverRan => {
                 let is_real = |line: &&Line| line.as_block().is_some_and(|block| block.index.is_some());
                 let real_blocks = written.into_iter().flat_map(|(routine, _)| routine.all_lines()).filter(is_real);

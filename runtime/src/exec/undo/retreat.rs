@@ -1,6 +1,6 @@
-//! Which steps a rollback undoes, and in what order.
+//! Undoes steps in the reverse of the graph's order: those of a whole run, of one dropped host, or that are `temporary`.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Mutex};
 
 use kflow_lang::{Plan, Work};
@@ -8,19 +8,21 @@ use petgraph::Direction;
 use petgraph::graph::NodeIndex;
 use tokio_util::sync::CancellationToken;
 
+use super::extent::{Repeats, is_temporary, kept_nodes, last_batches, nodes_within, repeats};
 use super::foresee::Foresight;
 use super::lanes::Lanes;
 use super::unwind::undo;
 use crate::event::{Event, UndoPreview, UndoReport};
 use crate::exec::context::{Context, Purpose};
 use crate::exec::locks::Slot;
-use crate::exec::schedule::{Visit, add_ancestors, enclosing, host_of, step_at, traverse};
+use crate::exec::schedule::{Visit, add_ancestors, enclosing, host_of, traverse};
 use crate::exec::step::apply::go_forward;
 use crate::exec::step::run::StepRun;
 use crate::failure::Failure;
 use crate::journal::node::Entry;
 use crate::journal::record::{Extent, Record, Unwinding};
 use crate::journal::status::StepStatus;
+use crate::run::RollbackMode;
 use crate::sync::locked;
 
 /// What stays because a step or gate that depends on it can't be passed.
@@ -36,8 +38,7 @@ struct Retreat {
     context: Arc<Context>,
     plan: Plan,
     steps: HashSet<NodeIndex>,
-    /// For a batch, the `temporary` steps that run again before it is undone.
-    repeats: HashMap<usize, Vec<NodeIndex>>,
+    repeats: Repeats,
     lanes: Lanes,
     /// Repeated steps are the newest in the journal, yet are undone after their batch, which must not wait for them.
     repeat_lanes: Lanes,
@@ -67,6 +68,12 @@ impl Retreat {
         retreat
     }
 
+    /// For a rollback of these steps, with the `temporary` ones that run again for it.
+    fn repeating(context: &Arc<Context>, plan: &Plan, steps: Vec<NodeIndex>, repeats: Repeats) -> Arc<Self> {
+        let steps = steps.into_iter().chain(repeats.values().flatten().copied().collect::<Vec<_>>());
+        Arc::new(Self { repeats, ..Self::new(context, plan, steps, false) })
+    }
+
     /// A step's lanes, and its entries that are yet to be undone.
     fn lanes_of(&self, node: NodeIndex) -> (&Lanes, Vec<Entry>) {
         let state = self.context.journal.state();
@@ -88,6 +95,12 @@ impl Retreat {
         let retreat = self.clone();
         Visit::Job(Box::new(move |slot| {
             Box::pin(async move {
+                let host = host_of(&retreat.plan, node).unwrap_or_default();
+                let at_work = retreat.expires.then(|| retreat.context.admit(host));
+                // A dropped host's temporary steps end in their turn, as it is undone alone.
+                if matches!(at_work, Some(None)) {
+                    return true;
+                }
                 let (lanes, entries) = retreat.lanes_of(node);
                 let mut step = StepRun::new(&retreat.context, &retreat.plan, node, slot);
                 let passes = match &retreat.foresight {
@@ -113,9 +126,17 @@ impl Retreat {
                 self.context.problem(&report.id, Failure::new(why));
             }
             None if self.expires => {}
-            _ => self.context.tally().undos.push(report),
+            _ => self.tell(report),
         }
         passes
+    }
+
+    fn tell(&self, report: UndoReport) {
+        let is_forfeit = self.context.journal.state().is_forfeit(&report.id);
+        match is_forfeit {
+            true => self.context.tally().replace_undo(report),
+            false => self.context.tally().undos.push(report),
+        }
     }
 
     async fn foresee(&self, foresight: &Foresight, node: NodeIndex, step: &mut StepRun, lanes: &Lanes) -> bool {
@@ -156,6 +177,11 @@ impl Retreat {
                 context.watches.recover(context, plan, section).await?;
             }
         }
+        self.repeat_for(section).await
+    }
+
+    async fn repeat_for(&self, section: usize) -> Result<(), Failure> {
+        let Self { context, plan, .. } = self;
         let repeats = self.repeats.get(&section).map_or(&[][..], Vec::as_slice);
         for (index, &node) in repeats.iter().enumerate() {
             if !self.repeat(node).await {
@@ -189,7 +215,7 @@ impl Retreat {
             context.journal.record(Record::Repeated { node: id.into() });
         }
         context.emit(Event::StepStarted { id: id.into(), host: host_of(plan, node).unwrap_or_default().into() });
-        let passes = context.conclude_step(id, go_forward(&mut step()).await);
+        let passes = context.conclude_step(id, go_forward(&mut step()).await) && status().is_done();
         if passes {
             self.join_lanes(node);
         }
@@ -218,13 +244,9 @@ impl Retreat {
             let stuck = Record::Unwound { node: id, how: Unwinding::Stuck, report: Some(Box::new(report.clone())) };
             self.context.journal.record(stuck);
             self.context.emit(Event::UndoFinished(report.clone()));
-            self.context.tally().undos.push(report);
+            self.tell(report);
         }
     }
-}
-
-fn is_temporary(plan: &Plan, node: NodeIndex) -> bool {
-    step_at(plan, node).is_some_and(|step| step.body.temporary)
 }
 
 /// Undoes the `temporary` steps of a stage or batch, or of the whole run. True if all of them are gone.
@@ -241,34 +263,34 @@ pub(in crate::exec) async fn expire(context: &Arc<Context>, plan: &Plan, section
         || traverse(context, plan, members, Direction::Incoming, &CancellationToken::new(), visit).await
 }
 
-fn nodes_within(plan: &Plan, section: usize) -> Vec<NodeIndex> {
-    let (mut found, mut to_visit) = (BTreeSet::new(), vec![plan.sections()[section].end]);
-    while let Some(node) = to_visit.pop() {
-        if enclosing(plan, plan.graph()[node].section).any(|around| around == section) && found.insert(node) {
-            to_visit.extend(plan.graph().neighbors_directed(node, Direction::Incoming));
-        }
+/// Undoes what no checkpoint keeps of a dropped host, while the run goes on with the others.
+pub(in crate::exec) async fn undo_alone(context: &Arc<Context>, plan: &Plan, host: &str) {
+    let _alone = context.fleet.have_alone(host).await;
+    let is_due = |id: &&String| {
+        let state = context.journal.state();
+        state.is_forfeit(id) && state.is_changed(id)
+    };
+    let steps: Vec<_> =
+        context.fleet.steps_on(plan, host).iter().filter(is_due).filter_map(|id| plan.node(id)).collect();
+    if steps.is_empty() || context.options.rollback == Some(RollbackMode::None) {
+        return;
     }
-    found.into_iter().collect()
-}
-
-/// The nodes that a rollback of this extent leaves alone.
-fn kept_nodes(context: &Context, plan: &Plan, extent: &Extent) -> HashSet<NodeIndex> {
-    let mut kept = HashSet::new();
-    for section in plan.sections() {
-        match extent {
-            Extent::Checkpoint
-                if section.checkpoint && context.journal.state().is_done(&plan.graph()[section.end].id) =>
-            {
-                add_ancestors(plan, section.end, &mut kept);
-            }
-            Extent::Stage(stage) if section.id == *stage => {
-                add_ancestors(plan, section.start, &mut kept);
-                kept.remove(&section.start);
-            }
-            _ => {}
+    let mut repeats = repeats(context, plan, &steps);
+    repeats.values_mut().for_each(|nodes| nodes.retain(|&node| host_of(plan, node) == Some(host)));
+    let retreat = Retreat::repeating(context, plan, steps, repeats);
+    let visit = |node: NodeIndex| match (&plan.graph()[node].work, plan.graph()[node].section) {
+        _ if retreat.steps.contains(&node) => retreat.visit_step(node),
+        (Work::End, Some(batch)) if retreat.repeats.contains_key(&batch) => {
+            let retreat = retreat.clone();
+            Visit::Free(Box::pin(async move {
+                retreat.repeat_for(batch).await.map_err(|failure| retreat.bar(node, failure.message)).is_ok()
+            }))
         }
-    }
-    kept
+        _ => Visit::Pass,
+    };
+    let all = plan.graph().node_indices().collect();
+    traverse(context, plan, all, Direction::Incoming, context.stopping(), visit).await;
+    retreat.report_barred();
 }
 
 /// Goes backward as far as `extent` says and barriers allow.
@@ -283,8 +305,10 @@ pub(in crate::exec) async fn roll_back(context: &Arc<Context>, extent: Extent) {
     let kept = kept_nodes(context, plan, &extent);
     let changed = graph.node_indices().filter(|&node| context.journal.state().is_changed(&graph[node].id));
     // A step whose undo has begun is neither done nor undone, so it can't be kept.
-    let has_begun =
-        |node: NodeIndex| matches!(context.journal.state().status(&graph[node].id), StepStatus::Undoing { .. });
+    let has_begun = |node: NodeIndex| {
+        let (state, id) = (context.journal.state(), &graph[node].id);
+        matches!(state.status(id), StepStatus::Undoing { .. }) || state.is_forfeit(id)
+    };
     let (steps, stay): (Vec<_>, Vec<_>) =
         changed.partition(|&node| !kept.contains(&node) || is_temporary(plan, node) || has_begun(node));
     context.tally().kept = stay.len();
@@ -293,9 +317,8 @@ pub(in crate::exec) async fn roll_back(context: &Arc<Context>, extent: Extent) {
     }
     let with_changes: HashSet<_> = steps.iter().flat_map(|&node| enclosing(plan, graph[node].section)).collect();
     let last_batches = last_batches(context, plan);
-    let repeats = if context.options.skip_temporary { HashMap::new() } else { repeats(context, plan, &steps) };
-    let steps = steps.into_iter().chain(repeats.values().flatten().copied().collect::<Vec<_>>());
-    let retreat = Arc::new(Retreat { repeats, ..Retreat::new(context, plan, steps, false) });
+    let repeats = repeats(context, plan, &steps);
+    let retreat = Retreat::repeating(context, plan, steps, repeats);
 
     let visit = |node: NodeIndex| {
         if retreat.steps.contains(&node) {
@@ -351,57 +374,4 @@ pub(in crate::exec) async fn roll_back(context: &Arc<Context>, extent: Extent) {
     if complete || !(stuck || context.stopping().is_cancelled()) {
         context.journal.record(Record::Returned);
     }
-}
-
-/// For each batch, in the graph's order, the `temporary` steps that are no longer in effect and came before a change that
-/// is to be undone.
-fn repeats(context: &Context, plan: &Plan, steps: &[NodeIndex]) -> HashMap<usize, Vec<NodeIndex>> {
-    let (graph, state) = (plan.graph(), context.journal.state());
-    let batch_of = |node: NodeIndex| {
-        enclosing(plan, graph[node].section).find(|&section| plan.sections()[section].batch.is_some())
-    };
-    let has_ended = |node: NodeIndex| {
-        state.node(&graph[node].id).is_some_and(|step| match step.status {
-            StepStatus::Done => !step.changed() && step.undo.as_ref().is_some_and(|undo| undo.temporary),
-            _ => true,
-        })
-    };
-    // No undo reaches a step that is irreversible from its first line on.
-    let can_be_undone = |&node: &NodeIndex| {
-        state.node(&graph[node].id).is_some_and(|step| !step.undoable().is_empty()) && !is_temporary(plan, node)
-    };
-    let (mut seen, mut found) = (HashSet::new(), HashMap::<_, Vec<_>>::new());
-    for (batch, step) in steps.iter().copied().filter(can_be_undone).filter_map(|step| Some((batch_of(step)?, step))) {
-        let mut to_visit = vec![step];
-        while let Some(node) = to_visit.pop() {
-            let before = graph.neighbors_directed(node, Direction::Incoming);
-            to_visit.extend(before.filter(|&before| batch_of(before) == Some(batch) && seen.insert(before)));
-            if is_temporary(plan, node) && has_ended(node) {
-                found.entry(batch).or_default().push(node);
-            }
-        }
-    }
-    if !found.is_empty() {
-        let order = petgraph::algo::toposort(graph, None).expect("a plan has no cycle");
-        let rank: HashMap<_, _> = order.into_iter().zip(0..).collect();
-        found.values_mut().for_each(|nodes| nodes.sort_by_key(|node| rank[node]));
-    }
-    found
-}
-
-/// For each rolling stage, the last batch that has been changed or undone.
-fn last_batches(context: &Context, plan: &Plan) -> HashMap<usize, usize> {
-    let (state, mut last) = (context.journal.state(), HashMap::new());
-    for node in plan.graph().node_weights() {
-        if state
-            .node(&node.id)
-            .is_some_and(|node| node.changed() || node.undo.as_ref().is_some_and(|undo| !undo.temporary))
-        {
-            let batches = enclosing(plan, node.section).map(|section| &plan.sections()[section]);
-            for (stage, batch) in batches.filter_map(|section| section.parent.zip(section.batch)) {
-                last.entry(stage).and_modify(|last: &mut usize| *last = batch.max(*last)).or_insert(batch);
-            }
-        }
-    }
-    last
 }

@@ -18,10 +18,11 @@ use super::interface::{
 };
 use super::paths::{MOST_LINKS, too_many_links};
 use crate::failure::Failure;
+use crate::host::Route;
 use crate::op::entry::{Access, Entry, Kind, link_destination};
 use crate::op::{Op, Script, Work};
 use crate::sync::locked;
-use crate::transport::{Identity, Target};
+use crate::transport::Identity;
 
 pub(crate) struct Previews {
     real: Arc<dyn Hosts>,
@@ -36,8 +37,12 @@ impl Previews {
 
 #[async_trait]
 impl Hosts for Previews {
-    fn host(&self, target: &Target) -> Arc<dyn Host> {
+    fn host(&self, target: &Route) -> Arc<dyn Host> {
         locked(&self.hosts).entry(target.name.clone()).or_insert_with(|| Preview::of(self.real.host(target))).clone()
+    }
+
+    async fn vet(&self, target: &Route) -> Result<(), Failure> {
+        self.real.vet(target).await
     }
 
     fn is_connected(&self, host: &str) -> bool {

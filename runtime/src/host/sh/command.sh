@@ -47,7 +47,7 @@ k_spawn() {
     fi
     k_watch >/dev/null 4<&- &
     k_watcher=$!
-    printf '%s\n' "$2" | k_become "$1" >>"$k_at.out" 2>>"$k_at.err" 3>&- 4<&-
+    printf '%s%s\n' "${k_env-}" "$2" | k_become "$1" >>"$k_at.out" 2>>"$k_at.err" 3>&- 4<&-
     k_code=$?
     echo ended >>"$k_at"
     kill "$k_watcher"

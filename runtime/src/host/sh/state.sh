@@ -105,7 +105,18 @@ k_prune() {
     for k_timer in "$k_run"/deadman-*/timer; do
         [ ! -e "$k_timer" ] || k_fail "a dead-man switch of this run is still armed" || return
     done
-    k_let_go && k_delete "$k_run"
+    k_let_go && k_delete "$k_run" && k_prune_history
+}
+
+# A pruned run still bars the undo of an older one, so a recipe's history goes only with its last run.
+k_prune_history() {
+    [ -r "$k_state/history/$k_recipe" ] && [ ! -L "$k_state/owners/$k_recipe" ] || return 0
+    set -- "$k_state/history/$k_recipe"
+    while read -r k_name; do
+        [ ! -d "$k_state/runs/$k_name" ] || return 0
+        set -- "$@" "$k_state/history/$k_name.undone"
+    done <"$k_state/history/$k_recipe"
+    rm -f "$@"
 }
 
 # Removes a tree of kflow's own, even if it holds read-only folders.

@@ -18,6 +18,8 @@ pub(super) enum Fault {
     Silent(Duration),
     Unreachable(String),
     Refused(String),
+    /// The server hung up after too many failed tries.
+    OutOfTries,
 }
 
 impl From<russh::Error> for Fault {
@@ -50,7 +52,8 @@ pub(super) fn printable(text: &str) -> String {
 pub(super) struct Heard {
     pub fingerprint: String,
     distrust: Option<String>,
-    last_banner: String,
+    pub is_openssh: bool,
+    pub last_banner: String,
     farewell: Option<(Disconnect, String)>,
 }
 
@@ -59,10 +62,7 @@ impl Heard {
     pub fn explain(&mut self, fault: Fault) -> Fault {
         match (self.distrust.take(), self.farewell.take(), fault) {
             (Some(why), _, _) => Fault::Refused(why),
-            (_, Some((_, words)), _) if words.contains("authentication failures") => Fault::Refused(
-                "the server hung up after too many failed tries; name the right key with `identity:` or IdentityFile"
-                    .into(),
-            ),
+            (_, Some((_, words)), _) if words.contains("authentication failures") => Fault::OutOfTries,
             (_, Some((Disconnect::NoMoreAuthMethodsAvailable | Disconnect::HostNotAllowedToConnect, words)), _) => {
                 Fault::Refused(format!("the server hung up: {words}"))
             }
@@ -90,6 +90,11 @@ impl Handler for Observer {
         heard.fingerprint = fingerprint(&shown.public_key());
         heard.distrust = distrust;
         Ok(heard.distrust.is_none())
+    }
+
+    async fn kex_done(&mut self, _: Option<&[u8]>, _: &russh::Names, session: &mut Session) -> Result<(), Self::Error> {
+        self.heard.lock().unwrap().is_openssh = session.remote_sshid().starts_with(b"SSH-2.0-OpenSSH");
+        Ok(())
     }
 
     async fn auth_banner(&mut self, banner: &str, _: &mut Session) -> Result<(), Self::Error> {
@@ -134,7 +139,7 @@ pub(super) async fn exchange_keys(
         preferred,
         keepalive_interval: Some(settings.alive_interval),
         keepalive_max: settings.alive_count.into(),
-        // Keepalives can't fire while a write is blocked; this can.
+        // Keepalives can't fire while a write is blocked; this can. It also ends the wait for a login's approval.
         inactivity_timeout: Some(settings.alive_interval * (u32::from(settings.alive_count) + 2)),
         // One full queue stops the whole connection. A tunnel's must hold all that the window of the connection
         // inside it lets through, so that one slow host can't stall the others. Queues grow only as they fill.

@@ -37,6 +37,13 @@ pub(super) struct Offer {
     pub public: Option<PublicKey>,
     pub certificate: Option<Certificate>,
     pub holder: Holder,
+    pub signs_with_sha1: bool,
+}
+
+impl Offer {
+    pub fn is_rsa(&self) -> bool {
+        self.public.as_ref().is_some_and(|key| key.algorithm().is_rsa())
+    }
 }
 
 #[derive(Clone)]
@@ -96,7 +103,12 @@ impl Keyring {
                 Some(certificate.public_key()) == public.as_ref().map(PublicKey::key_data)
             };
             for certificate in certificates.extract_if(.., certifies).map(Some).chain([None]) {
-                offers.push(Offer { public: public.clone(), certificate, holder: holder.clone() });
+                offers.push(Offer {
+                    public: public.clone(),
+                    certificate,
+                    holder: holder.clone(),
+                    signs_with_sha1: false,
+                });
             }
         }
         offers

@@ -1,6 +1,7 @@
-//! Proves to a server who we are: keys, then keyboard-interactive, then a password.
+//! Proves to a server who we are: keys, then keyboard-interactive, then a password. Some servers ask for nothing.
 
 use std::collections::VecDeque;
+use std::sync::Mutex;
 use std::time::Duration;
 
 use russh::client::{AuthResult, Handle, KeyboardInteractiveAuthResponse as Interactive};
@@ -9,10 +10,10 @@ use russh::keys::agent::client::AgentClient;
 use russh::keys::{HashAlg, PrivateKeyWithHashAlg};
 use russh::{MethodKind, Signer};
 use tokio::net::UnixStream;
-use tokio::time::timeout;
+use tokio::time::{Instant, timeout};
 
 use super::SshSettings;
-use super::handshake::{Fault, Observer, printable};
+use super::handshake::{Fault, Heard, Observer, printable};
 use super::keys::{Holder, Keyring, Offer};
 use super::questions::Questions;
 
@@ -21,12 +22,26 @@ const TYPED_TRIES: usize = 3;
 const MAX_ROUNDS: usize = 100;
 /// An agent may wait for a touch or a click.
 const AGENT_PATIENCE: Duration = Duration::from_secs(120);
+/// The banner of a server that answers sooner is only a notice.
+const BANNER_DELAY: Duration = Duration::from_secs(1);
+
+/// A prompt with one of these wants something other than the account's password.
+const ONE_TIME_WORDS: [&str; 4] = ["time", "code", "otp", "token"];
+
+/// How long the server may take over an answer.
+#[derive(Clone, Copy)]
+pub(super) struct Patience<'a> {
+    pub time: Duration,
+    pub heard: &'a Mutex<Heard>,
+    /// Shows the banner of a server that keeps us waiting.
+    pub show: &'a (dyn Fn(&str) + Sync),
+}
 
 pub(super) struct Login<'a> {
     handle: &'a mut Handle<Observer>,
     settings: &'a SshSettings,
     questions: Option<&'a Questions>,
-    patience: Duration,
+    patience: Patience<'a>,
     agent: Option<AgentClient<UnixStream>>,
     /// The host's own, or one typed for an earlier connection.
     password: Option<String>,
@@ -41,30 +56,34 @@ impl<'a> Login<'a> {
         settings: &'a SshSettings,
         questions: Option<&'a Questions>,
         password: Option<&str>,
-        patience: Duration,
+        patience: Patience<'a>,
     ) -> Self {
         let questions = questions.filter(|_| !settings.batch_mode);
         let password = password.map(str::to_owned).or_else(|| questions?.password(&account(settings)));
         Self { handle, settings, questions, patience, agent: None, password, typed_password: None, notes: Vec::new() }
     }
 
-    pub async fn run(mut self, keyring: &Keyring) -> Result<(), Fault> {
+    /// With `password_first`, keys come last, since they have used up the server's patience before.
+    pub async fn run(mut self, keyring: &Keyring, password_first: bool) -> Result<(), Fault> {
         let held = self.agent_identities().await;
         let mut offers = VecDeque::from(keyring.offers(self.settings, &held, &mut self.notes));
         let tries = if self.password.is_some() { 1 } else { self.questions.map_or(0, |_| TYPED_TRIES) };
         let (mut interactive_tries, mut password_tries) = (tries, tries);
         // Offering a key at once saves the round trip that asks which methods the server has.
         let mut allowed = vec![MethodKind::PublicKey];
-        let mut server_has_spoken = false;
+        let (mut server_has_spoken, mut has_tried_none) = (false, false);
+        let asks_first = password_first || !self.patience.heard.lock().unwrap().is_openssh;
+        let mut methods = self.settings.methods.clone();
+        methods.sort_by_key(|method| password_first && *method == MethodKind::PublicKey);
+        let has_rsa_key = offers.iter().any(Offer::is_rsa);
         for _ in 0..MAX_ROUNDS {
             let has_tries = |method: &&MethodKind| match method {
                 MethodKind::PublicKey => !offers.is_empty(),
                 MethodKind::KeyboardInteractive => interactive_tries > 0,
                 _ => password_tries > 0,
             };
-            let usable = || self.settings.methods.iter().filter(has_tries);
-            let next =
-                usable().take(if server_has_spoken { usize::MAX } else { 1 }).find(|method| allowed.contains(method));
+            let looked_at = if server_has_spoken { usize::MAX } else { usize::from(!asks_first) };
+            let next = methods.iter().filter(has_tries).take(looked_at).find(|method| allowed.contains(method));
             let answer = match next.copied() {
                 Some(MethodKind::PublicKey) => {
                     let offer = offers.pop_front().expect("there is a key left");
@@ -74,6 +93,9 @@ impl<'a> Login<'a> {
                         && !remaining_methods.contains(&MethodKind::PublicKey)
                     {
                         offers.push_front(offer);
+                    } else if self.settings.allows_ssh_rsa && offer.is_rsa() && !offer.signs_with_sha1 {
+                        // Servers list signatures that they then refuse, and old ones list none.
+                        offers.push_front(Offer { signs_with_sha1: true, ..offer });
                     }
                     answer
                 }
@@ -85,8 +107,11 @@ impl<'a> Login<'a> {
                     password_tries -= 1;
                     self.send_password().await?
                 }
-                None if server_has_spoken => break,
-                None => Some(within(self.patience, self.handle.authenticate_none(&self.settings.user)).await?),
+                None if has_tried_none => break,
+                None => {
+                    has_tried_none = true;
+                    Some(within(self.patience, self.handle.authenticate_none(&self.settings.user)).await?)
+                }
             };
             match answer {
                 None => {}
@@ -111,6 +136,10 @@ impl<'a> Login<'a> {
         if self.notes.is_empty() {
             self.notes.push("there was no key or password to offer".into());
         }
+        if has_rsa_key && !self.settings.allows_ssh_rsa {
+            self.notes
+                .push("a server that knows only ssh-rsa signatures needs `PubkeyAcceptedAlgorithms +ssh-rsa`".into());
+        }
         Err(Fault::Refused(format!("permission denied ({}): {}", methods.join(", "), self.notes.join("; "))))
     }
 
@@ -125,7 +154,7 @@ impl<'a> Login<'a> {
             }
             Ok::<_, russh::keys::Error>((agent.request_identities().await?, agent))
         };
-        let Ok(Ok((identities, agent))) = timeout(self.patience, listing).await else {
+        let Ok(Ok((identities, agent))) = timeout(self.patience.time, listing).await else {
             self.notes.push(format!("the agent at {} did not answer", socket.display()));
             return Vec::new();
         };
@@ -156,7 +185,10 @@ impl<'a> Login<'a> {
                 return Ok(None);
             }
         };
-        let key = PrivateKeyWithHashAlg::new(key.clone(), self.signature_hash(key.algorithm().is_rsa()).await?);
+        let key = PrivateKeyWithHashAlg::new(
+            key.clone(),
+            self.signature_hash(key.algorithm().is_rsa() && !offer.signs_with_sha1).await?,
+        );
         let user = &self.settings.user;
         Ok(Some(match offer.certificate.clone() {
             Some(certificate) => {
@@ -169,8 +201,8 @@ impl<'a> Login<'a> {
     /// Asks whether the server would take a key, and if so lets the agent sign as `identity`.
     async fn propose(&mut self, offer: &Offer, identity: Option<&AgentIdentity>) -> Result<Option<AuthResult>, Fault> {
         let Some(public) = offer.public.clone() else { return Ok(None) };
-        let hash = self.signature_hash(public.algorithm().is_rsa()).await?;
-        let patience = if identity.is_some() { AGENT_PATIENCE } else { self.patience };
+        let hash = self.signature_hash(offer.is_rsa() && !offer.signs_with_sha1).await?;
+        let patience = if identity.is_some() { AGENT_PATIENCE } else { self.patience.time };
         let mut signer = AgentSigner { agent: self.agent.take(), identity: identity.cloned() };
         let user = self.settings.user.clone();
         let answer = match offer.certificate.clone() {
@@ -191,8 +223,8 @@ impl<'a> Login<'a> {
     }
 
     /// Without one, russh would sign RSA with SHA-1, which servers refuse.
-    async fn signature_hash(&mut self, is_rsa: bool) -> Result<Option<HashAlg>, Fault> {
-        if !is_rsa {
+    async fn signature_hash(&mut self, wants_one: bool) -> Result<Option<HashAlg>, Fault> {
+        if !wants_one {
             return Ok(None);
         }
         Ok(within(self.patience, self.handle.best_supported_rsa_hash()).await?.unwrap_or(Some(HashAlg::Sha256)))
@@ -229,9 +261,13 @@ impl<'a> Login<'a> {
                 Interactive::InfoRequest { instructions, prompts, .. } => (instructions, prompts),
             };
             let mut answers = Vec::new();
+            let may_be_worded_otherwise = prompts.len() == 1 && self.password.is_some();
             for prompt in prompts {
                 let text = prompt.prompt.to_lowercase();
-                let answer = if password_is_due && !prompt.echo && text.contains("password") && !text.contains("time") {
+                let is_for_a_person = self.questions.is_some() && ONE_TIME_WORDS.iter().any(|word| text.contains(word));
+                let wants_password = (text.contains("password") && !text.contains("time"))
+                    || (may_be_worded_otherwise && !is_for_a_person);
+                let answer = if password_is_due && !prompt.echo && wants_password {
                     password_is_due = false;
                     self.password().await
                 } else {
@@ -255,8 +291,24 @@ fn account(settings: &SshSettings) -> String {
     format!("{}@{}:{}", settings.user, settings.host_name, settings.port)
 }
 
-async fn within<T>(patience: Duration, request: impl Future<Output = Result<T, russh::Error>>) -> Result<T, Fault> {
-    Ok(timeout(patience, request).await.map_err(|_| Fault::Silent(patience))??)
+/// A server that sends a banner with a link and then falls silent waits for a person to follow it.
+async fn within<T>(patience: Patience<'_>, request: impl Future<Output = Result<T, russh::Error>>) -> Result<T, Fault> {
+    let (mut request, begun, mut shown) = (std::pin::pin!(request), Instant::now(), String::new());
+    loop {
+        if let Ok(answer) = timeout(BANNER_DELAY.min(patience.time), &mut request).await {
+            return Ok(answer?);
+        }
+        let banner = patience.heard.lock().unwrap().last_banner.clone();
+        let has_link = banner.contains("://");
+        if has_link && banner != shown {
+            (patience.show)(&banner);
+            shown = banner;
+        }
+        let limit = if has_link { patience.time.max(AGENT_PATIENCE) } else { patience.time };
+        if begun.elapsed() >= limit {
+            return Err(Fault::Silent(limit));
+        }
+    }
 }
 
 /// Signs as the identity that the agent holds, which may be the bare key of a certificate in a file.

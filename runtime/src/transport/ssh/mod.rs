@@ -17,7 +17,7 @@ mod pattern;
 mod questions;
 mod trust;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::net::IpAddr;
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
@@ -27,24 +27,26 @@ use futures_util::future::BoxFuture;
 use tokio::time::{sleep, timeout};
 
 pub use self::config::SshSettings;
-use self::config::{Config, Proxy};
+use self::config::{Config, Proxy, Reach};
 use self::dial::ProxyProcess;
 use self::gate::Gate;
 use self::handshake::{Fault, Heard, Purpose};
 use self::jump::SharedJump;
 use self::keys::Keyring;
 use self::link::{Carrier, Link};
-use self::login::Login;
+use self::login::{Login, Patience};
 pub use self::options::{Prompt, SshOptions};
 use self::questions::Questions;
 use self::trust::{Expected, Trusted};
-use super::{Connection, Identity, LinkError, Target, Transport};
+use super::{Connection, Identity, LinkError, SshOverrides, Target, Transport};
 
 /// For each answer during a login, unless `ConnectTimeout` says otherwise.
 const DEFAULT_PATIENCE: Duration = Duration::from_secs(30);
 /// The pauses, in milliseconds, after a server has dropped a login. Each is stretched by up to as much again.
 const PAUSES: [u64; 8] = [25, 50, 100, 200, 400, 600, 800, 1000];
 const MAX_HOPS: usize = 16;
+
+type BannerHandler = dyn Fn(&str, &str) + Send + Sync;
 
 /// Reaches hosts as `ssh` would. One value serves any number of hosts, and reads nothing until the first.
 pub struct Ssh {
@@ -55,10 +57,15 @@ pub struct Ssh {
     questions: Option<Questions>,
     gates: Mutex<HashMap<String, Arc<Gate>>>,
     jumps: Mutex<HashMap<String, Arc<SharedJump>>>,
+    /// The accounts whose server hung up on the keys before the password was tried.
+    password_first: Mutex<HashSet<String>>,
+    on_banner: Box<BannerHandler>,
 }
 
 /// One address of a target, ready to be dialled.
 struct Endpoint<'a> {
+    /// `user@host port N`
+    name: &'a str,
     settings: SshSettings,
     password: Option<&'a str>,
     expected: Arc<Expected>,
@@ -68,7 +75,21 @@ struct Endpoint<'a> {
 #[async_trait]
 impl Transport for Ssh {
     async fn connect(&self, target: &Target) -> Result<Arc<dyn Connection>, LinkError> {
-        Ok(Arc::new(self.link(target, &[]).await?))
+        self.connect_with(target, &SshOverrides::new()).await
+    }
+
+    async fn connect_with(&self, target: &Target, overrides: &SshOverrides) -> Result<Arc<dyn Connection>, LinkError> {
+        Ok(Arc::new(self.link(target, overrides, &[]).await?))
+    }
+
+    async fn vet(&self, target: &Target, overrides: &SshOverrides) -> Result<(), LinkError> {
+        for address in addresses(target) {
+            if let Some(Proxy::Jump(jump)) = self.resolve(address, target, overrides, Reach::Offline).await?.proxy {
+                let hop = jump::last_hop(&jump).map_err(LinkError::Refused)?;
+                self.resolve(&addresses(&hop)[0], &hop, overrides, Reach::Offline).await?;
+            }
+        }
+        Ok(())
     }
 }
 
@@ -81,25 +102,46 @@ impl Ssh {
             questions: options.prompt.clone().map(Questions::new),
             gates: Mutex::default(),
             jumps: Mutex::default(),
+            password_first: Mutex::default(),
+            on_banner: Box::new(|_, _| {}),
             options,
         }
     }
 
+    /// `show` gets the host and the banner when a server sends a link, and waits for a person to approve the login there.
+    pub fn on_banner(self, show: impl Fn(&str, &str) + Send + Sync + 'static) -> Self {
+        Self { on_banner: Box::new(show), ..self }
+    }
+
     /// How `address` would be reached with `target`'s options. It connects to nothing.
     pub async fn settings(&self, address: &str, target: &Target) -> Result<SshSettings, LinkError> {
+        self.resolve(address, target, &SshOverrides::new(), Reach::Online).await
+    }
+
+    async fn resolve(
+        &self,
+        address: &str,
+        target: &Target,
+        overrides: &SshOverrides,
+        reach: Reach,
+    ) -> Result<SshSettings, LinkError> {
         let config = self.config.get_or_init(|| Config::load(self.options.config.as_deref()));
         let config = config.as_ref().map_err(|error| LinkError::Refused(error.clone()))?;
-        config.settings(address, target).await.map_err(LinkError::Refused)
+        let overrides = overrides.get(&target.name).map_or(&[][..], Vec::as_slice);
+        config.settings(address, target, overrides, reach).await.map_err(LinkError::Refused)
     }
 
     /// Tries each address in turn. `routes` are the jump hosts that are waiting for this link, itself included.
-    fn link<'a>(&'a self, target: &'a Target, routes: &'a [String]) -> BoxFuture<'a, Result<Link, LinkError>> {
+    fn link<'a>(
+        &'a self,
+        target: &'a Target,
+        overrides: &'a SshOverrides,
+        routes: &'a [String],
+    ) -> BoxFuture<'a, Result<Link, LinkError>> {
         Box::pin(async move {
-            let addresses =
-                if target.addresses.is_empty() { std::slice::from_ref(&target.name) } else { &target.addresses };
             let mut failures = Vec::new();
-            for address in addresses {
-                match self.link_to(address, target, routes).await {
+            for address in addresses(target) {
+                match self.link_to(address, target, overrides, routes).await {
                     Err(LinkError::Unreachable(why)) => failures.push(why),
                     result => return result,
                 }
@@ -108,8 +150,14 @@ impl Ssh {
         })
     }
 
-    async fn link_to(&self, address: &str, target: &Target, routes: &[String]) -> Result<Link, LinkError> {
-        let settings = self.settings(address, target).await?;
+    async fn link_to(
+        &self,
+        address: &str,
+        target: &Target,
+        overrides: &SshOverrides,
+        routes: &[String],
+    ) -> Result<Link, LinkError> {
+        let settings = self.resolve(address, target, overrides, Reach::Online).await?;
         let name = format!("{}@{} port {}", settings.user, settings.host_name, settings.port);
         let refused = |why| LinkError::Refused(format!("{name}: {why}"));
         let unreachable = |why| LinkError::Unreachable(format!("{name}: {why}"));
@@ -124,15 +172,24 @@ impl Ssh {
         let gate = self.gate(&settings, hop.as_ref());
         let purpose = if routes.is_empty() { Purpose::Commands } else { Purpose::Jump };
         let expected = Arc::new(expected.map_err(refused)?);
-        let endpoint = Endpoint { settings, password: target.password.as_deref(), expected, purpose };
+        let endpoint = Endpoint { name: &name, settings, password: target.password.as_deref(), expected, purpose };
         let mut pauses = PAUSES.into_iter();
         loop {
             let jump = match &hop {
-                Some(hop) => Some(self.jump(hop, routes).await?),
+                Some(hop) => Some(self.jump(hop, overrides, routes).await?),
                 None => None,
             };
-            let why = match gate.pass(|| self.log_in(&endpoint, jump)).await {
+            let password_first = self.password_first.lock().unwrap().contains(&name);
+            let why = match gate.pass(|| self.log_in(&endpoint, jump, password_first)).await {
                 Ok(link) => return Ok(link),
+                Err(Fault::OutOfTries) if target.password.is_some() && !password_first => {
+                    self.password_first.lock().unwrap().insert(name.clone());
+                    continue;
+                }
+                Err(Fault::OutOfTries) => {
+                    let hint = "name the right key with `identity:` or IdentityFile";
+                    return Err(refused(format!("the server hung up after too many failed tries; {hint}")));
+                }
                 Err(Fault::Dropped(why)) => why,
                 Err(Fault::Refused(why)) => return Err(refused(why)),
                 Err(Fault::Unreachable(why)) => return Err(unreachable(why)),
@@ -145,7 +202,7 @@ impl Ssh {
         }
     }
 
-    async fn jump(&self, hop: &Target, routes: &[String]) -> Result<Arc<Link>, LinkError> {
+    async fn jump(&self, hop: &Target, overrides: &SshOverrides, routes: &[String]) -> Result<Arc<Link>, LinkError> {
         let route = jump::route(hop);
         if routes.contains(&route) || routes.len() == MAX_HOPS {
             let hint = "give it `ProxyJump none` ahead of the line that applies to every host";
@@ -153,7 +210,7 @@ impl Ssh {
         }
         let shared = self.jumps.lock().unwrap().entry(route.clone()).or_default().clone();
         let routes = [routes, &[route]].concat();
-        shared.get(self.link(hop, &routes)).await.map_err(|error| match error {
+        shared.get(self.link(hop, overrides, &routes)).await.map_err(|error| match error {
             LinkError::Refused(why) => LinkError::Refused(format!("jump host {why}")),
             other => LinkError::Unreachable(format!("jump host {other}")),
         })
@@ -172,8 +229,13 @@ impl Ssh {
         self.gates.lock().unwrap().entry(server).or_default().clone()
     }
 
-    async fn log_in(&self, endpoint: &Endpoint<'_>, jump: Option<Arc<Link>>) -> Result<Link, Fault> {
-        let Endpoint { settings, password, expected, purpose } = endpoint;
+    async fn log_in(
+        &self,
+        endpoint: &Endpoint<'_>,
+        jump: Option<Arc<Link>>,
+        password_first: bool,
+    ) -> Result<Link, Fault> {
+        let Endpoint { name, settings, password, expected, purpose } = endpoint;
         if let Some(questions) = &self.questions {
             questions.until_answered().await;
         }
@@ -190,8 +252,10 @@ impl Ssh {
         let handshake = async {
             let exchange = handshake::exchange_keys(stream, settings, *purpose, expected.clone(), heard.clone());
             let mut handle = timeout(patience, exchange).await.map_err(silent)??;
-            let login = Login::new(&mut handle, settings, self.questions.as_ref(), *password, patience);
-            let result = login.run(&self.keyring).await;
+            let show = |banner: &str| (self.on_banner)(name, banner);
+            let waits = Patience { time: patience, heard: &heard, show: &show };
+            let login = Login::new(&mut handle, settings, self.questions.as_ref(), *password, waits);
+            let result = login.run(&self.keyring, password_first).await;
             if result.is_err() && handle.is_closed() {
                 // The server's last words are recorded as the connection ends.
                 let _ = timeout(patience, &mut handle).await;
@@ -215,4 +279,8 @@ impl Ssh {
         let carrier = Arc::new(Carrier { jump, proxy });
         Ok(Link { handle, identity, env: settings.env.clone(), closed: Default::default(), carrier })
     }
+}
+
+fn addresses(target: &Target) -> &[String] {
+    if target.addresses.is_empty() { std::slice::from_ref(&target.name) } else { &target.addresses }
 }

@@ -1,5 +1,6 @@
 //! The subcommands. Each gives its exit code, or a refusal.
 
+pub mod ask;
 pub mod check;
 pub mod doc;
 pub mod fmt;

@@ -95,11 +95,13 @@ async fn look_first(
     let is_shown = care.dry_run || asks;
     let outcome =
         if is_shown { session.drive(preview, &[]).await?.outcome } else { session.drive_unseen(preview).await? };
-    if care.all_or_nothing && outcome.verdict == Verdict::Failed {
-        let obstacles =
-            outcome.preview.iter().flat_map(|undo| undo.obstacles.iter().map(|why| format!("{}: {why}", undo.id)));
-        let obstacles = obstacles.collect::<Vec<_>>().join("\n");
-        return Err(Refusal::new(format!("not all of the run can be undone, so nothing was touched\n{obstacles}")));
+    let in_the_way = outcome
+        .preview
+        .iter()
+        .flat_map(|undo| undo.obstacles.iter().chain(&undo.doubts).map(|why| format!("{}: {why}", undo.id)));
+    let in_the_way = in_the_way.collect::<Vec<_>>().join("\n");
+    if care.all_or_nothing && outcome.verdict != Verdict::Paused && !in_the_way.is_empty() {
+        return Err(Refusal::new(format!("the rollback could stop halfway, so nothing was touched\n{in_the_way}")));
     }
     if care.dry_run || outcome.verdict == Verdict::Paused {
         return Ok(Some(session.close(&outcome, Occasion::RollbackPreview)));

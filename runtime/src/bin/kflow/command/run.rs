@@ -4,7 +4,7 @@ use std::path::Path;
 
 use kflow::render::Diagram;
 use kflow::render::terminal::name_list;
-use kflow::{Kflow, Plan, Run};
+use kflow::{Kflow, Plan, Recipe, Run, Type};
 
 use crate::args::{InputArgs, PaceArgs, RehearseArgs, RunArgs};
 use crate::context::Context;
@@ -22,13 +22,16 @@ pub fn run(context: &Context, args: RunArgs) -> Result<u8, Refusal> {
     Session::open(context, mode, async |session| {
         let kflow = session.kflow(&args.ssh, occasion);
         let Gathered { values: plan, secret_files } =
-            plan(context, &kflow, &args.file, &args.inputs, args.offline).await?;
+            plan_only(context, &kflow, &args.file, &args.inputs, args.offline, &args.only).await?;
         let file_values = inputs::file_values(plan.recipe(), &args.inputs.values);
-        let settings = Settings { file_values, ..Settings::default() }.with(args.ssh, &args.pace, secret_files);
+        let command_line = if occasion == Occasion::Run { command_line(plan.recipe()) } else { Vec::new() };
+        let settings =
+            Settings { file_values, command_line, ..Settings::default() }.with(args.ssh, &args.pace, secret_files);
         if occasion == Occasion::Run {
             return carry_out(session, kflow.run(plan), &settings, &args.pace, occasion).await;
         }
-        let ended = session.drive(settings.apply(preview(&kflow, &plan, occasion), &args.pace), &[]).await?;
+        let run = settings.apply(preview(&kflow, &plan, occasion), &args.pace);
+        let ended = session.drive(if args.fail_on_change { run.fail_on_change() } else { run }, &[]).await?;
         if !args.json {
             session.write(Diagram::new(&plan).with_dry_run(ended.reports).text(context.stdout, context.verbose));
         }
@@ -64,6 +67,28 @@ async fn carry_out(
     Ok(session.close(&ended.outcome, occasion))
 }
 
+/// This command's own words, to which a new `--limit` can be added. They are saved and shown, so secrets are left out.
+fn command_line(recipe: &Recipe) -> Vec<String> {
+    let is_secret = |assignment: &str| {
+        let name = assignment.split('=').next();
+        recipe.params().iter().any(|param| Some(param.name.as_str()) == name && param.kind == Type::Secret)
+    };
+    let mut given = std::env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned());
+    let mut words = Vec::new();
+    while let Some(word) = given.next() {
+        let (flag, attached) =
+            word.split_once('=').map_or((&*word, None), |(flag, value)| (flag, Some(value.to_owned())));
+        if !["--limit", "--state-dir", "--set"].contains(&flag) {
+            words.push(word);
+        } else if let Some(value) =
+            attached.or_else(|| given.next()).filter(|value| flag == "--set" && !is_secret(value))
+        {
+            words.extend([flag.to_owned(), value]);
+        }
+    }
+    words
+}
+
 pub fn preview_occasion(dry_run: bool, offline: bool) -> Option<Occasion> {
     if offline { Some(Occasion::Offline) } else { dry_run.then_some(Occasion::DryRun) }
 }
@@ -80,10 +105,21 @@ pub async fn plan(
     args: &InputArgs,
     use_examples: bool,
 ) -> Result<Gathered<Plan>, Refusal> {
+    plan_only(context, kflow, file, args, use_examples, &[]).await
+}
+
+async fn plan_only(
+    context: &Context,
+    kflow: &Kflow,
+    file: &Path,
+    args: &InputArgs,
+    use_examples: bool,
+    only: &[String],
+) -> Result<Gathered<Plan>, Refusal> {
     let recipe = kflow.load(file)?;
     let Gathered { values: mut inputs, secret_files } = inputs::for_recipe(context, &recipe, args, use_examples)?;
     inputs::ask_for_missing(&recipe, &mut inputs).await;
-    let plan = recipe.plan(inputs)?;
+    let plan = recipe.plan_only(inputs, only)?;
     output::diagnose(context, plan.warnings());
     Ok(Gathered { values: plan, secret_files })
 }

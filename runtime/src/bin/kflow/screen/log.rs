@@ -85,6 +85,7 @@ impl Log {
     pub fn warnings(&self, event: &Event) -> Vec<String> {
         match event {
             Event::Warning { id, text } => self.note(Tone::Change, "warning", id, text),
+            Event::HostDropped { id, host } => self.note(Tone::Bad, "dropped", id, &format!("going on without {host}")),
             Event::WatchFailed { id, host, reason } => {
                 self.note(Tone::Bad, "watch", id, &format!("failed on {host}: {reason}"))
             }
@@ -187,7 +188,12 @@ impl Log {
             return Vec::new();
         }
         let (tone, words) = if is_whole { (Tone::Change, "↶ undo    ") } else { (Tone::Bad, "! not all ") };
-        let texts = [(Tone::Faint, &undo.notes), (Tone::Bad, &undo.obstacles), (Tone::Change, &undo.left)];
+        let texts = [
+            (Tone::Faint, &undo.notes),
+            (Tone::Doubt, &undo.doubts),
+            (Tone::Bad, &undo.obstacles),
+            (Tone::Change, &undo.left),
+        ];
         let texts =
             texts.into_iter().flat_map(|(tone, texts)| texts.iter().flat_map(move |text| palette.lines(tone, text)));
         let first = format!("{} {}", palette.paint(tone, words), palette.paint(Tone::Plain, &undo.id));

@@ -51,7 +51,7 @@ impl Mode {
 
 enum Message {
     Event(Box<Event>),
-    Notice(&'static str),
+    Notice(String),
     Text(String),
     /// Clear the board, answer, and write nothing more until the other end of `until` is dropped.
     Hold {
@@ -101,8 +101,8 @@ impl Screen {
         }
     }
 
-    pub fn notice(&self, text: &'static str) {
-        self.send(Message::Notice(text));
+    pub fn notice(&self, text: impl Into<String>) {
+        self.send(Message::Notice(text.into()));
     }
 
     pub fn write(&self, text: String) {
@@ -182,7 +182,7 @@ impl Writer {
                 }
             }
             Message::Notice(text) if self.mode == Mode::Json => output::eprint(&format!("{text}\n")),
-            Message::Notice(text) => self.pending.push_str(&format!("{}\n", self.palette.paint(Tone::Change, text))),
+            Message::Notice(text) => self.pending.push_str(&format!("{}\n", self.palette.paint(Tone::Change, &text))),
             Message::Text(text) => self.pending.push_str(&text),
             Message::Hold { cleared, until } => {
                 self.flush(false);

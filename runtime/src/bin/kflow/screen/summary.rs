@@ -3,7 +3,7 @@
 use indexmap::{IndexMap, IndexSet};
 use kflow::render::Mark;
 use kflow::render::terminal::{Palette, Tone, duration, indent, name_list};
-use kflow::{FailureKind, Finding, Level, Next, Outcome, Proof, UndoPreview, UndoReport, Verdict};
+use kflow::{FailureKind, Finding, Level, Next, Outcome, Problem, Proof, UndoPreview, UndoReport, Verdict};
 
 use super::table::{plain, table};
 use super::{host_name, step_name};
@@ -52,6 +52,7 @@ impl Summary<'_> {
             self.section("Not undone", self.left()),
             self.section("What stands in the way", self.previewed(|undo| &undo.obstacles)),
             self.section("What would be left", self.previewed(|undo| &undo.left)),
+            self.section("Dropped hosts", self.dropped()),
             self.section("Temporary steps still in effect", in_effect),
             vec![String::new(), self.verdict(), self.counts()],
             next_commands(self.palette, &outcome.next),
@@ -112,6 +113,10 @@ impl Summary<'_> {
             (problem.id.as_str(), lines)
         });
         self.grouped(entries, Tone::Strong, if self.occasion.is_preview() { usize::MAX } else { MOST_ENTRIES })
+    }
+
+    fn dropped(&self) -> Vec<String> {
+        self.palette.lines(Tone::Plain, &name_list(&self.outcome.dropped, if self.verbose { usize::MAX } else { 400 }))
     }
 
     fn undos(&self, mark: Mark) -> impl Iterator<Item = &UndoReport> {
@@ -213,7 +218,13 @@ impl Summary<'_> {
 
     fn verdict(&self) -> String {
         let outcome = self.outcome;
+        let is_of_dropped = |problem: &Problem| {
+            host_name(&problem.id).is_some_and(|host| outcome.dropped.iter().any(|name| name == host))
+        };
         let (tone, words) = match (outcome.verdict, self.occasion) {
+            (Verdict::Done, Occasion::DryRun) if outcome.exit_code != 0 => {
+                (Tone::Change, "Dry run, nothing was changed; a run would change something, or might")
+            }
             (Verdict::Done, Occasion::DryRun) => (Tone::Strong, "Dry run, nothing was changed"),
             (Verdict::Done, Occasion::Offline) => (Tone::Strong, "Offline dry run, no host was asked"),
             (Verdict::Done, Occasion::Run) => (Tone::Good, "Done"),
@@ -231,6 +242,9 @@ impl Summary<'_> {
             }
             (Verdict::Paused, _) => (Tone::Change, "Paused"),
             (_, Occasion::DryRun | Occasion::Offline) => (Tone::Bad, "Dry run failed, nothing was changed"),
+            (Verdict::Failed, _) if !outcome.dropped.is_empty() && outcome.problems.iter().all(is_of_dropped) => {
+                (Tone::Bad, "Failed on the dropped hosts, and done on the others")
+            }
             (Verdict::Failed, _) if self.undos(Mark::Undone).next().is_none() => (Tone::Bad, "Failed"),
             (Verdict::Failed, _) if outcome.kept > 0 => (Tone::Bad, "Failed, and rolled back to the last checkpoint"),
             (Verdict::Failed, _) => (Tone::Bad, "Failed, and rolled back"),

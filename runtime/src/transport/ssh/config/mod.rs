@@ -6,5 +6,6 @@ mod settings;
 mod tokens;
 
 pub(super) use parse::Config;
+pub(super) use resolve::Reach;
 pub(super) use settings::Proxy;
 pub use settings::SshSettings;

@@ -17,6 +17,7 @@ const KEYWORDS: &[&str] = &[
     "PubkeyAuthentication", "PasswordAuthentication", "KbdInteractiveAuthentication",
     "UserKnownHostsFile", "GlobalKnownHostsFile", "KnownHostsCommand", "RevokedHostKeys", "HostKeyAlias",
     "HashKnownHosts", "StrictHostKeyChecking", "Ciphers", "MACs", "KexAlgorithms", "HostKeyAlgorithms", "SetEnv",
+    "PubkeyAcceptedAlgorithms", "PubkeyAcceptedKeyTypes",
 ];
 const TAKE_SEVERAL_VALUES: &[&str] =
     &["Host", "Match", "Include", "CanonicalDomains", "UserKnownHostsFile", "GlobalKnownHostsFile", "SetEnv"];
@@ -107,6 +108,22 @@ impl Config {
         self.lines.push(Line::Included);
         Ok(())
     }
+}
+
+/// A host's `ssh_options:`, which win over every file.
+pub(super) fn overrides(lines: &[String]) -> Result<Vec<Setting>, String> {
+    let mut settings = Vec::new();
+    for line in lines {
+        let place = format!("the SSH option {line:?}");
+        match split_line(line).map_err(|error| format!("{place}: {error}"))? {
+            Some((keyword @ ("Host" | "Match" | "Include"), _)) => {
+                return Err(format!("{place}: {keyword} can stand only in a file"));
+            }
+            Some((keyword, values)) => settings.push(Setting { keyword, values, place }),
+            None => {}
+        }
+    }
+    Ok(settings)
 }
 
 /// The keyword and its values; `None` for a line that means nothing to kflow.

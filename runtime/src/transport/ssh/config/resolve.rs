@@ -18,18 +18,33 @@ pub(super) struct Resolved<'a> {
     /// Fixed once the first pass is over.
     host_name: Option<String>,
     settings: Vec<&'a Setting>,
+    reach: Reach,
+}
+
+/// Whether resolving may run `Match exec` and look names up.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Reach {
+    Online,
+    Offline,
 }
 
 impl Config {
-    pub(super) async fn resolve<'a>(&'a self, address: &'a str, target: &'a Target) -> Result<Resolved<'a>, String> {
-        let mut resolved = Resolved { target, original: address, host_name: None, settings: Vec::new() };
+    pub(super) async fn resolve<'a>(
+        &'a self,
+        address: &'a str,
+        target: &'a Target,
+        overrides: &'a [Setting],
+        reach: Reach,
+    ) -> Result<Resolved<'a>, String> {
+        let mut resolved =
+            Resolved { target, original: address, host_name: None, settings: overrides.iter().collect(), reach };
         self.pass(&mut resolved).await?;
         let mut name = resolved.host_name().to_lowercase();
         let canonicalize = match resolved.text("CanonicalizeHostname") {
             Some(always) if always.eq_ignore_ascii_case("always") => Some(true),
             _ => resolved.flag("CanonicalizeHostname", false)?.then(|| !resolved.is_proxied()),
         };
-        if canonicalize == Some(true) {
+        if canonicalize == Some(true) && reach == Reach::Online {
             name = resolved.canonical(name).await?;
         }
         resolved.host_name = Some(name);
@@ -140,6 +155,7 @@ impl<'a> Resolved<'a> {
                 let networks: Result<Vec<IpNet>, _> = argument.split(',').map(str::parse).collect();
                 networks.map_err(|_| format!("{argument} is not a list of networks"))?.iter().any(is_attached)
             }
+            "exec" if self.reach == Reach::Offline => false,
             "exec" => {
                 let mut shell = Command::new("/bin/sh");
                 shell.arg("-c").arg(self.tokens()?.expand(argument)?).kill_on_drop(true);

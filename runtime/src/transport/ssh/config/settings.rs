@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use russh::MethodKind;
 
-use super::parse::{Config, Setting};
-use super::resolve::Resolved;
+use super::parse::{self, Config, Setting};
+use super::resolve::{Reach, Resolved};
 use super::tokens::{Tokens, expand_home, home};
 use crate::transport::ssh::algorithms::{self, Lists};
 use crate::transport::{Jump, Target};
@@ -35,6 +35,8 @@ pub struct SshSettings {
     pub(crate) agent: Option<PathBuf>,
     pub(crate) methods: Vec<MethodKind>,
     pub(crate) batch_mode: bool,
+    /// An RSA key may sign with SHA-1.
+    pub(crate) allows_ssh_rsa: bool,
     pub(crate) known_hosts_command: Option<String>,
     /// The name that `known_hosts` lists this host under.
     pub(crate) known_as: String,
@@ -75,10 +77,17 @@ impl SshSettings {
 }
 
 impl Config {
-    pub async fn settings(&self, address: &str, target: &Target) -> Result<SshSettings, String> {
+    pub async fn settings(
+        &self,
+        address: &str,
+        target: &Target,
+        overrides: &[String],
+        reach: Reach,
+    ) -> Result<SshSettings, String> {
         refuse_shell_syntax("host name", address, "\\ ")?;
         refuse_shell_syntax("user name", target.user.as_deref().unwrap_or_default(), "")?;
-        let found = self.resolve(address, target).await?;
+        let overrides = parse::overrides(overrides)?;
+        let found = self.resolve(address, target, &overrides, reach).await?;
         let is_on = |setting: &&Setting| !setting.is_none() && !setting.text().eq_ignore_ascii_case("no");
         if let Some(setting) = UNSUPPORTED.into_iter().find_map(|keyword| found.first(keyword).filter(is_on)) {
             return Err(setting.error(format_args!("kflow does not support {}", setting.keyword)));
@@ -114,6 +123,11 @@ impl Config {
             identities_only: found.flag("IdentitiesOnly", false)?,
             agent: agent(&found, &tokens)?,
             methods: methods(&found)?,
+            allows_ssh_rsa: (found.text("PubkeyAcceptedAlgorithms").or(found.text("PubkeyAcceptedKeyTypes")))
+                .is_some_and(|list| {
+                    !list.starts_with('-')
+                        && list.trim_start_matches(['+', '^']).split(',').any(|name| name == "ssh-rsa")
+                }),
             batch_mode: found.flag("BatchMode", false)?,
             user_known_hosts: known_hosts("UserKnownHostsFile", home().join(".ssh/known_hosts"))?,
             global_known_hosts: known_hosts("GlobalKnownHostsFile", "/etc/ssh/ssh_known_hosts".into())?,
