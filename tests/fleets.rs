@@ -148,6 +148,18 @@ fn a_kill_at_the_drop_is_resumed_and_the_host_comes_back_if_nothing_has_overtake
 }
 
 #[test]
+fn a_host_that_fails_while_the_run_pauses_is_still_dropped_alone() {
+    let fleet = Fleet::of(2);
+    let steps = r#"step a on web {
+        dir "{{ host.dir }}/a"
+        check host.name == "h1", within: 3s
+      }
+      step b on web { confirm "go?" }"#;
+    fleet.run(steps, &["--keep-going"]).exits(4);
+    assert_eq!(having(&fleet, "a"), [1]);
+}
+
+#[test]
 fn a_dry_run_goes_on_as_the_run_would() {
     let fleet = Fleet::of(2);
     let ran = release(&fleet, "", &[1], &["--keep-going", "--dry-run", "--json"]).exits(1);

@@ -13,6 +13,7 @@ use serde_json::Value;
 use crate::support::Sandbox;
 
 const PAUSED: &str = include_str!("formats/1.json");
+const DROPPED: &str = include_str!("formats/2-dropped.json");
 /// One recipe in each state, with the exit codes of the `resume` commands that take it to its end.
 const STORED: [(&str, &[i32]); 6] = [
     (include_str!("formats/1-killed.json"), &[0]),
@@ -71,6 +72,18 @@ fn a_paused_run_resumes_and_rolls_back() {
     assert!(!sandbox.exists("made"));
 }
 
+#[test]
+fn a_run_that_has_dropped_a_host_takes_it_back_or_rolls_back() {
+    let sandbox = unpack(DROPPED);
+    sandbox.write("go", "");
+    sandbox.kflow(&["resume", "--approve", "wait"]).ok();
+    assert!(sandbox.exists("made-a") && sandbox.exists("made-b"));
+
+    let sandbox = unpack(DROPPED);
+    sandbox.kflow(&["rollback"]).ok();
+    assert!(!sandbox.exists("made-a"));
+}
+
 fn roll_back(sandbox: &Sandbox) {
     sandbox.kflow(&["rollback", &run_id(sandbox), "--all-or-nothing"]).ok();
     assert_eq!(sandbox.read("conf"), "original\n");
@@ -105,9 +118,8 @@ fn a_run_in_any_state_resumes_with_its_own_recipe_or_a_corrected_one() {
 fn the_stored_runs_hold_every_kind_of_record() {
     let kinds_in = |format: &str| {
         let mut kinds = BTreeSet::new();
-        for (stored, _) in
-            STORED.iter().filter(|(stored, _)| stored.contains(&format!(r#"\"r\":{{\"format\":{format}"#)))
-        {
+        let all = STORED.iter().map(|(stored, _)| *stored).chain([DROPPED]);
+        for stored in all.filter(|stored| stored.contains(&format!(r#"\"r\":{{\"format\":{format}"#))) {
             let files: IndexMap<String, Value> = serde_json::from_str(stored).unwrap();
             let (_, journal) = files.iter().find(|(path, _)| path.ends_with("journal.jsonl")).unwrap();
             for line in journal["text"].as_str().unwrap().lines().skip(1) {
@@ -129,5 +141,5 @@ fn the_stored_runs_hold_every_kind_of_record() {
     let known = complaint.split_once("expected one of").unwrap().1.split('`').skip(1).step_by(2);
     let known: BTreeSet<_> = known.map(String::from).collect();
     assert_eq!(kinds_in("2"), known);
-    assert_eq!(known.difference(&kinds_in("1")).collect::<Vec<_>>(), ["linked", "repeated"]);
+    assert_eq!(known.difference(&kinds_in("1")).collect::<Vec<_>>(), ["dropped", "linked", "rejoined", "repeated"]);
 }

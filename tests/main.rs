@@ -24,6 +24,7 @@ mod journal;
 mod kubeasz;
 mod library;
 mod node_files;
+mod planning_checks;
 mod pve;
 mod quoting;
 mod real_hosts;

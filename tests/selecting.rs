@@ -67,16 +67,3 @@ fn fail_on_change_exits_5_until_nothing_would_change() {
     sandbox.run("step a { check false }", &drift).exits(1);
     sandbox.run(steps, &["--fail-on-change"]).exits(2).says("--dry-run");
 }
-
-#[test]
-fn check_warns_of_a_restart_that_a_rollback_would_repeat_too_early() {
-    let sandbox = Sandbox::new();
-    let (file, restart) = ("file \"/etc/app.conf\", content: \"1\"", "service \"app\", restart:");
-    let check = |steps: String| {
-        sandbox.recipe(&format!("{HOSTS}{steps}"));
-        sandbox.kflow(&["check", "recipe.kf"]).ok()
-    };
-    check(format!("step a on web {{ {file} }}\nstep b on web {{ {restart} true }}")).says("restart: changed");
-    check(format!("step a on db1 {{ {file} }}\nstep b on web {{ {restart} true }}")).never_says("warning");
-    check(format!("step a on web {{ {file}\n{restart} changed }}")).never_says("warning");
-}

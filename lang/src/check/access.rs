@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::names::Resolved;
 use super::outline::Entry;
 use super::{Checker, Phase};
-use crate::eval::code::{OutputHost, OutputRead, StepPath, Traits};
+use crate::eval::code::{OutputHost, OutputRead, Slot, StepPath, Traits};
 use crate::eval::program::{Site, quoted};
 use crate::source::Span;
 use crate::suggest::did_you_mean;
@@ -64,6 +64,9 @@ impl Checker<'_> {
         let mut printed = match head {
             Resolved::Printed(printed) => printed,
             Resolved::Slot(slot) => {
+                if let (Slot::Host, false, Some(Link::Member(member))) = (&slot, lenient, links.first()) {
+                    self.summary.host_members.insert(member.text.clone(), member.span);
+                }
                 let function = if want == Want::Length {
                     "kf_length"
                 } else if lenient {

@@ -1,6 +1,6 @@
 //! A checked expression: its code, and a summary of what it reads.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use crate::shape::Field;
@@ -171,6 +171,8 @@ pub struct Summary {
     /// The variables from which the locals that it reads were computed.
     pub origins: BTreeSet<Variable>,
     pub outputs: Vec<Arc<OutputRead>>,
+    /// Each `host.NAME` that must exist, with one of its places.
+    pub host_members: BTreeMap<String, Span>,
 }
 
 impl Summary {
@@ -178,6 +180,7 @@ impl Summary {
         self.traits |= other.traits;
         self.variables.extend(&other.variables);
         self.origins.extend(&other.origins);
+        self.host_members.extend(other.host_members.clone());
         self.outputs.extend(other.outputs.iter().cloned());
     }
 

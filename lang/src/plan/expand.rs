@@ -69,6 +69,7 @@ impl Planner<'_> {
         let units: Vec<_> =
             recipe.blocks().flat_map(|items| self.expand(items, Env::default(), local.as_ref())).collect();
         units.iter().for_each(|unit| self.check_rolling(unit, false));
+        self.check_host_members(&units);
         self.check_restarts(&units, &mut Vec::new());
         units
     }

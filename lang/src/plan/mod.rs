@@ -7,6 +7,7 @@ mod depend;
 mod expand;
 pub mod fleet;
 mod graph;
+mod members;
 mod order;
 mod parameters;
 mod restarts;

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::{StreamExt, stream};
+use kflow_lang::{Node, Work};
 use tokio::time::Instant;
 
 use super::context::{Context, Purpose, paused};
@@ -67,12 +68,14 @@ fn announce(context: &Context, recipe: &str) {
     let plan = context.plan();
     let hosts = plan.graph().node_indices().filter_map(|node| host_of(&plan, node));
     let steps = hosts.clone().count();
+    let is_finished = |node: &&Node| matches!(node.work, Work::Step(_)) && context.journal.state().is_done(&node.id);
+    let finished = plan.graph().node_weights().filter(is_finished).count();
     context.emit(Event::RunStarted {
         run: context.run.clone(),
         recipe: recipe.into(),
         dry_run: context.purpose.changes_nothing(),
         steps,
-        finished: steps - summary::steps_not_done(context, &plan),
+        finished,
         hosts: hosts.collect::<indexmap::IndexSet<_>>().into_iter().map(String::from).collect(),
     });
 }

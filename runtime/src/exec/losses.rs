@@ -22,6 +22,7 @@ pub(super) fn drop_host(context: &Context, plan: &Plan, node: NodeIndex, finishe
     let Some(failure) = finished.report.failure.as_mut().filter(|failure| failure.kind != FailureKind::Paused) else {
         return false;
     };
+    let has_failed = context.has_failed();
     let mut remaining = locked(&context.fleet.remaining);
     let state = context.journal.state();
     if state.dropped.contains_key(host) {
@@ -29,7 +30,7 @@ pub(super) fn drop_host(context: &Context, plan: &Plan, node: NodeIndex, finishe
     }
     let mut around = enclosing(plan, plan.graph()[node].section);
     let is_wanted = match context.options.losses {
-        _ if context.purpose == Purpose::Rehearse || context.halt.is_cancelled() => false,
+        _ if context.purpose == Purpose::Rehearse || has_failed => false,
         Losses::Nowhere => false,
         Losses::Anywhere => true,
         Losses::AsWritten => around.any(|stage| plan.may_lose(stage).is_some_and(|hosts| hosts > 0)),
