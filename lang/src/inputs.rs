@@ -7,6 +7,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::value::Value;
 
+/// What stands for a secret. A saved run that is only shown or given up is planned with it in the secret's place.
+pub const REDACTED: &str = "[secret]";
+
 /// Everything that decides a plan besides the recipe's own text.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]

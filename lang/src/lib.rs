@@ -37,7 +37,7 @@ pub use conform::{Key, Misfit};
 pub use diagnostic::{Diagnostic, Diagnostics, Severity};
 pub use eval::code::Expr;
 pub use eval::env::Env;
-pub use inputs::{Input, Inputs, Inventory, InventoryHost};
+pub use inputs::{Input, Inputs, Inventory, InventoryHost, REDACTED};
 pub use item::{GroupDoc, Member, MemberKind};
 pub use language::Language;
 pub use plan::fleet::Host;

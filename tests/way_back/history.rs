@@ -165,3 +165,16 @@ fn pruning_a_recipes_last_run_leaves_nothing_of_it_on_the_host() {
     fleet.kflow(&["runs", "--prune", &runs[0]]).ok();
     assert_eq!(["runs", "history", "owners"].map(kept), [0, 0, 0]);
 }
+
+#[test]
+fn a_run_whose_secret_is_taken_apart_while_planning_is_shown_and_abandoned_without_it() {
+    let sandbox = Sandbox::new();
+    let steps = r#"param login: secret
+      require login.contains(":")
+      let parts = login.split(":")
+      let password = parts[1]
+      step a { confirm "go?"; file "a", content: password }"#;
+    sandbox.run(steps, &["--set", "login=ann:open-sesame"]).exits(4);
+    sandbox.kflow(&["show"]).ok().says("State: paused");
+    sandbox.kflow(&["abandon"]).ok();
+}

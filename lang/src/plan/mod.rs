@@ -90,6 +90,8 @@ struct Planner<'a> {
     refused: bool,
     /// A secret parameter has a placeholder for a value.
     placeholders: bool,
+    /// A saved run's secret was not given again, so what is worked out from it may fail without being a mistake.
+    lacks_secrets: bool,
     /// The recipe has no hosts, so its steps run on this machine.
     hostless: bool,
 }
@@ -120,6 +122,7 @@ fn build(recipe: &Recipe, inputs: Inputs, only: &[String]) -> Result<Plan, Diagn
         nodes: 0,
         refused: false,
         placeholders: false,
+        lacks_secrets: false,
         hostless: false,
     };
     let layout = planner.run(recipe, only);
@@ -206,6 +209,9 @@ impl Planner<'_> {
             match context.evaluate() {
                 Ok(value) => return Binding { held: Held::Ready(value), traits: traits & Traits::OF_VALUE },
                 Err(EvalError { fault: Fault::Unknown(_), .. }) if may_defer => {}
+                Err(_) if self.lacks_secrets && traits.contains(Traits::SENSITIVE) => {
+                    return Binding { held: Held::Failed, traits };
+                }
                 Err(error) => {
                     self.report(error);
                     return Binding { held: Held::Failed, traits };
@@ -224,7 +230,9 @@ impl Planner<'_> {
     }
 
     fn require(&mut self, condition: &Expr, message: Option<&Expr>, env: &Env) {
-        if self.placeholders && self.scene.traits(condition.summary(), env).contains(Traits::SENSITIVE) {
+        if (self.placeholders || self.lacks_secrets)
+            && self.scene.traits(condition.summary(), env).contains(Traits::SENSITIVE)
+        {
             return;
         }
         if self.evaluate(condition, env).is_some_and(|holds| holds.as_bool() == Some(false)) {

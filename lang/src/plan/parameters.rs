@@ -54,6 +54,7 @@ impl Planner<'_> {
             let mut traits = Traits::empty();
             if let (Type::Secret, Held::Ready(value)) = (param.kind, &held) {
                 self.world.secret(&value.to_string());
+                self.lacks_secrets |= value.as_text() == Some(crate::REDACTED);
                 traits = Traits::SENSITIVE;
             }
             self.set_global(source.variable, Binding { held, traits });

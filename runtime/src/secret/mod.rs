@@ -19,7 +19,7 @@ use crate::event::{ChangeReport, Event, Finding, StepReport, UndoPreview, UndoRe
 use crate::failure::Failure;
 use crate::sync::locked;
 
-pub(crate) const REDACTED: &str = "[secret]";
+pub(crate) const REDACTED: &str = kflow_lang::REDACTED;
 
 /// How much of a command's output a report keeps.
 const OUTPUT_LINES: usize = 30;
