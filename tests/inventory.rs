@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use kflow::inputs::{read_inventory, read_vars};
+use kflow::inputs::{Site, Vault, read_inventory, read_vars};
 use kflow::lang::{Inventory, Value};
 use serde_json::{Value as Json, json};
 
@@ -42,7 +42,6 @@ tie=node
 level=all
 SECURE_PORT="6443"
 NODE_PORT_RANGE="30000-32767"
-cluster_dir="{{ base_dir }}/clusters/one"
 plain=some text # and more
 commented="text" # gone
 list=[1, 'two']
@@ -176,12 +175,6 @@ fn mistakes_are_named() {
         ("hosts", "web[9:1]\n", "not a range"),
         ("hosts", "web[0:99999999999]\n", "over the limit"),
         ("hosts", "a:ssh\n", "port"),
-        ("hosts", "a ansible_port=70000\n", "not a port"),
-        ("hosts", "a ansible_connection=winrm\n", "host a: ansible_connection"),
-        ("hosts", "a ansible_become=true ansible_become_user=app\n", "only root"),
-        ("hosts", "a ansible_host=\"{{ lookup('env', 'A') }}\"\n", "Jinja"),
-        ("hosts", "a ansible_host={{ansible_host}}\n", "defined by itself"),
-        ("hosts", "a ansible_ssh_extra_args='-F other'\n", "`-F`"),
         ("hosts", "#!/usr/bin/env python3\n", "dynamic inventory"),
         ("hosts", "$ANSIBLE_VAULT;1.1;AES256\n", "Vault"),
         ("aws.yml", "plugin: aws_ec2\n", "dynamic inventory"),
@@ -190,6 +183,89 @@ fn mistakes_are_named() {
         let error = read(name, text).unwrap_err();
         assert!(error.contains(message), "{text}: {error}");
     }
+}
+
+#[test]
+fn what_kflow_cannot_use_stops_only_a_run_that_needs_it() {
+    let sandbox = Sandbox::new();
+    let run = |hosts: &str, line: &str| sandbox.run(&format!("step s on {hosts} {{ {line} }}"), &["-i", "hosts"]);
+    for (settings, message) in [
+        ("ansible_ssh_extra_args='-F other'", "`-F`"),
+        ("ansible_port=70000", "not a port"),
+        ("ansible_connection=winrm", "ansible_connection is `winrm`"),
+        ("ansible_become=true ansible_become_user=app", "only root"),
+        ("ansible_host=\"{{ lookup('pipe', 'a') }}\"", "not `pipe`"),
+        ("ansible_host={{ansible_host}}", "defined by itself"),
+    ] {
+        sandbox.write("hosts", format!("a ansible_connection=local\nb {settings}\n"));
+        run("all[0]", "report \"fine\"").ok();
+        run("all", "report \"fine\"").exits(2).says("can't run on b").says(message);
+    }
+    sandbox.write("host_vars/a.yml", "odd: !mine 1\nlost: '{{ nowhere }}/data'\n");
+    run("all[0]", "report \"fine\"").ok();
+    for (value, message) in [("host.odd ?? 1", "YAML tag"), ("get(host.vars, 'lost', 1)", "nowhere")] {
+        assert_ne!(run("all[0]", &format!("report \"{{{{ {value} }}}}\"")).says(message).code, 0);
+    }
+}
+
+#[test]
+fn variables_beside_the_recipe_have_the_precedence_that_ansible_gives_them() {
+    let sandbox = Sandbox::new();
+    sandbox.write("inventory/hosts", "[web]\na d=own e=own\n[web:vars]\na=inline\n");
+    let files = ["inventory/group_vars/all", "group_vars/all", "inventory/group_vars/web", "group_vars/web"];
+    for (file, names) in
+        files.into_iter().zip(["ab", "ab", "bc", "cd"]).chain([("inventory/host_vars/a", "ef"), ("host_vars/a", "f")])
+    {
+        sandbox.write(file, names.chars().map(|name| format!("{name}: {file}\n")).collect::<String>());
+    }
+    let mut ansible = sandbox.program("ansible-inventory");
+    let listed = output_of(ansible.env("LC_ALL", "C.UTF-8").args([
+        "-i",
+        "inventory/hosts",
+        "--playbook-dir",
+        ".",
+        "--host",
+        "a",
+    ]));
+    let site = Site::read(&sandbox.path("inventory/hosts"), Some(sandbox.root()), &Vault::default()).unwrap();
+    assert_eq!(data(&site.inventory.hosts["a"].vars), serde_json::from_str::<Json>(&listed).unwrap());
+}
+
+#[test]
+fn group_vars_give_parameters_their_values() {
+    let sandbox = Sandbox::new();
+    sandbox.write("site/hosts", "[web]\na\nb\n[db]\nc\n[all:vars]\nansible_connection=local\n");
+    sandbox.write("group_vars/web.yml", format!("version: 1.30\nport: 81\nnames:\n{}  - x\n", "# note\n".repeat(2000)));
+    sandbox.write("group_vars/db.yml", "port: 5432\n");
+    let recipe = "group web\nparam version: string\nparam port: int = 80\nparam names: list\n\
+                  step s on web[0] { report \"<{{ version }} {{ host.version }} {{ port }} {{ names[0] }}>\" }";
+    sandbox.run(recipe, &["-i", "site/hosts"]).ok().says("<1.30 1.30 81 x>");
+    sandbox.run(recipe, &["-i", "site/hosts", "--set", "port=82"]).ok().says(" 82 x>");
+    sandbox.write("host_vars/b.yml", "port: 83\n");
+    sandbox.run(recipe, &["-i", "site/hosts"]).ok().says("a and b have different").says(" 80 x>");
+}
+
+#[test]
+fn each_file_that_is_passed_over_is_named() {
+    let sandbox = Sandbox::new();
+    sandbox.write("site/hosts", "[web]\na\n");
+    sandbox.write("site/group_vars/web.yml", "");
+    let files = [
+        ("aws_ec2.yml", "plugin: aws_ec2"),
+        ("cloud.py", "#!/usr/bin/python3"),
+        ("more.toml", ""),
+        ("group_vars/all.ini", ""),
+        ("group_vars/web.yaml", ""),
+    ];
+    files.iter().for_each(|(name, text)| drop(sandbox.write(&format!("site/{name}"), text)));
+    let warnings = Site::read(&sandbox.path("site"), None, &Vault::default()).unwrap().warnings;
+    assert_eq!(warnings.len(), files.len(), "{warnings:?}");
+    assert!(
+        files
+            .iter()
+            .all(|(name, _)| warnings.iter().any(|warning| warning.contains(&format!("{name} is passed over")))),
+        "{warnings:?}"
+    );
 }
 
 #[test]

@@ -66,7 +66,21 @@ pub struct Inventory {
 /// One host of an [`Inventory`].
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct InventoryHost {
-    /// The options of a `host` statement: `address`, `port`, `user` and so on.
+    /// The options of a `host` statement: `address`, `port`, `user` and so on. If one is [`Value::unusable`], no step
+    /// can run on the host. The option [`Self::SECRETS`] is the inventory's own.
     pub options: IndexMap<String, Value>,
     pub vars: IndexMap<String, Value>,
+}
+
+impl InventoryHost {
+    /// The option that lists texts which must never be shown or stored. Any host may list them for all.
+    pub const SECRETS: &str = "secrets";
+}
+
+impl Inventory {
+    /// The passwords and decrypted values in it. A run keeps none of them, and needs the inventory again to go on.
+    pub fn secrets(&self) -> impl Iterator<Item = &str> {
+        let lists = self.hosts.values().filter_map(|host| host.options.get(InventoryHost::SECRETS)?.as_list());
+        lists.flatten().filter_map(Value::as_text)
+    }
 }

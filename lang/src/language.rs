@@ -7,6 +7,7 @@ use std::collections::BTreeMap;
 use indexmap::IndexMap;
 use rhai::{Engine, RhaiNativeFunc};
 
+use crate::jinja;
 use crate::signature::{FunctionDoc, Signature};
 
 /// The actions, `std` modules and functions that recipes may use. Build it once and share it in an `Arc`.
@@ -16,11 +17,19 @@ pub struct Language {
     modules: BTreeMap<String, Cow<'static, str>>,
     functions: Vec<FunctionDoc>,
     moved: BTreeMap<String, String>,
+    jinja: Option<Box<dyn jinja::Engine>>,
 }
 
 impl Language {
     pub(crate) fn with(engine: Engine, functions: Vec<FunctionDoc>) -> Language {
-        Language { engine, actions: IndexMap::new(), modules: BTreeMap::new(), functions, moved: BTreeMap::new() }
+        Language {
+            engine,
+            actions: IndexMap::new(),
+            modules: BTreeMap::new(),
+            functions,
+            moved: BTreeMap::new(),
+            jinja: None,
+        }
     }
 
     /// Adds a verb that steps can use.
@@ -33,6 +42,16 @@ impl Language {
     pub fn module(&mut self, name: &str, text: impl Into<Cow<'static, str>>) -> &mut Language {
         self.modules.insert(name.into(), text.into());
         self
+    }
+
+    /// Sets what renders the templates of `jinja()`.
+    pub fn jinja(&mut self, engine: impl jinja::Engine + 'static) -> &mut Language {
+        self.jinja = Some(Box::new(engine));
+        self
+    }
+
+    pub(crate) fn jinja_engine(&self) -> Result<&dyn jinja::Engine, String> {
+        self.jinja.as_deref().ok_or_else(|| "`jinja` needs the standard library".into())
     }
 
     /// Keeps an old name working, with a warning that gives the new one. Both are modules, such as `std/kube`, or

@@ -75,6 +75,9 @@ impl Type {
 
     /// Checks a value and puts it in the type's one form. The error continues a sentence: "must be ..., not ...".
     pub fn coerce(self, value: Value) -> Result<Value, String> {
+        if let Some(why) = value.why_unusable() {
+            return Err(format!("has no value: {why}"));
+        }
         let is_host = |item: &Value| item.as_host().is_some();
         match (self, value) {
             (Type::Any, value)
@@ -228,6 +231,11 @@ impl Signature {
     pub fn exactly_one(mut self, names: &[&str]) -> Signature {
         self.alternatives.push(names.iter().map(|&name| name.into()).collect());
         self
+    }
+
+    /// The options that make a whole statement by themselves, without one of the `alternatives`.
+    pub fn stand_ins(&self) -> &[&str] {
+        if self.name == "file" && !self.alternatives.is_empty() { &["mode", "owner", "group"] } else { &[] }
     }
 
     pub fn param(&self, name: &str) -> Option<&Param> {

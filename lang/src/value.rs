@@ -45,7 +45,19 @@ pub struct CommandResult {
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct HostName(pub(crate) rhai::ImmutableString);
 
+/// The only key of a map that stands for a value which could not be worked out.
+const UNUSABLE: &str = "kflow can't use this";
+
 impl Value {
+    /// Stands for something of an inventory that kflow could not work out. Only reading it is an error.
+    pub fn unusable(why: impl Into<String>) -> Value {
+        Value::Map(IndexMap::from([(UNUSABLE.into(), Value::Text(why.into()))]))
+    }
+
+    pub fn why_unusable(&self) -> Option<&str> {
+        self.as_map().filter(|entries| entries.len() == 1)?.get(UNUSABLE)?.as_text()
+    }
+
     /// The type as a message would say it: "a string", "an int".
     pub fn type_name(&self) -> &'static str {
         match self {
@@ -123,6 +135,7 @@ impl Value {
     /// Durations and hosts become text. Commands and results have no JSON form.
     pub fn to_json(&self) -> Result<serde_json::Value, String> {
         use serde_json::Value as Json;
+        self.why_unusable().map_or(Ok(()), Err)?;
         Ok(match self {
             Value::Unit => Json::Null,
             Value::Bool(flag) => (*flag).into(),

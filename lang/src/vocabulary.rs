@@ -138,7 +138,7 @@ pub(crate) fn statement(verb: &str) -> Option<&'static Signature> {
 pub(crate) const PROBES: [&str; 5] = ["sh", "facts", "read", "exists", "sha256"];
 
 /// Name, parameters and description of each function that the evaluator supplies.
-pub(crate) const FUNCTIONS: [(&str, &[&str], &str); 16] = [
+pub(crate) const FUNCTIONS: [(&str, &[&str], &str); 20] = [
     ("sh", &["command"], "Runs a command that only reads, and gives its result. `HOST.sh(command)` asks another host."),
     ("sh", &["command", "options"], "The same, with `#{ stdin: text, env: #{ ... }, user: name }`."),
     (
@@ -152,6 +152,14 @@ pub(crate) const FUNCTIONS: [(&str, &[&str], &str); 16] = [
     ("env", &["name"], "An environment variable of kflow's own process. It is an error if it is not set."),
     ("env", &["name", "default"], "The same, or the default if it is not set."),
     ("template", &["path", "vars"], "A local file with its `{{ }}` filled in from the map `vars`."),
+    ("jinja", &["path"], "A local Jinja template, rendered as Ansible would. In a step it sees the host's variables."),
+    ("jinja", &["path", "vars"], "The same, with the map `vars` on top of those."),
+    (
+        "lasting_password",
+        &["path"],
+        "The secret in a local file. If there is no file, a run makes it, with 32 random letters and digits.",
+    ),
+    ("lasting_password", &["path", "length"], "The same, with this length for a new one."),
     (
         "local_path",
         &["path"],

@@ -16,6 +16,10 @@ pub trait World: Send + Sync {
     fn output(&self, node: &str, name: &str) -> Result<Value, Fault>;
     /// Says that `text` must never be shown or stored.
     fn secret(&self, text: &str);
+    /// The password in a file on this machine, which is made if it is missing.
+    fn lasting_password(&self, _path: &str, _length: usize) -> Result<String, Fault> {
+        Err(Fault::Unknown("`lasting_password` is only known once a step runs".into()))
+    }
 }
 
 /// A question to a host, trusted to change nothing.

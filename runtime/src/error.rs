@@ -15,13 +15,22 @@ pub enum Error {
     /// An earlier run of this recipe must first go on, go back or be given up.
     #[error("run {run} of this recipe is not finished")]
     Unfinished { run: String, next: Vec<Next> },
-    #[error("{}: {source}", path.display())]
+    #[error("{}: {source}{}", path.display(), advice(source))]
     Io { path: PathBuf, source: io::Error },
     /// A saved run is damaged, or comes from a newer kflow. It is left as it is.
     #[error("{}: {why}", path.display())]
     Unreadable { path: PathBuf, why: String },
     #[error("{0}")]
     Refused(String),
+}
+
+fn advice(error: &io::Error) -> &'static str {
+    match error.kind() {
+        io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => {
+            "; free some space on that disk of this machine, as `kflow runs --prune` does, or give another --state-dir"
+        }
+        _ => "",
+    }
 }
 
 impl Error {

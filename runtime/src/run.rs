@@ -219,6 +219,7 @@ impl Run {
         let id = format!("{}-{}", started.strftime("%Y%m%d-%H%M%S"), random_hex::<3>());
         self.options.working_folder = std::env::current_dir().map_err(Error::io(".".as_ref()))?;
         secrets.begin_sitting(1);
+        secrets.learn_inventory(&self.plan.inputs().inventory, &id);
         let supplied = learn_secrets(&self.plan, secrets);
         let files = match self.store.as_ref().filter(|_| !self.purpose.is_preview()) {
             None => None,

@@ -1,10 +1,13 @@
 //! The standard library of kflow: the `std` modules, the bundled recipes and the helper functions of expressions.
 
+mod archive;
 mod collections;
 mod encoding;
 pub mod formats;
+pub mod jinja;
 mod net;
 mod openpgp;
+mod password;
 mod pattern;
 mod text;
 mod time;
@@ -17,14 +20,17 @@ type Fallible<T> = Result<T, Box<rhai::EvalAltResult>>;
 
 /// Adds every helper function and `std` module to `language`.
 pub fn install(language: &mut Language) {
+    archive::install(language);
     collections::install(language);
     encoding::install(language);
     net::install(language);
     openpgp::install(language);
+    password::install(language);
     pattern::install(language);
     text::install(language);
     time::install(language);
     version::install(language);
+    language.jinja(jinja::Jinja);
     for (name, text) in modules() {
         language.module(name, *text);
     }

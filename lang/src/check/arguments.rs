@@ -88,7 +88,9 @@ impl Checker<'_> {
             let what = if param.positional { format!("its {}", param.name) } else { format!("`{}:`", param.name) };
             self.problems.error(span, format!("`{verb}` needs {what}")).hint(&usage);
         }
-        for names in signature.alternatives.iter().filter(|names| names.iter().filter(|name| has(name)).count() != 1) {
+        let least = usize::from(!signature.stand_ins().iter().any(|name| has(name)));
+        let is_met = |names: &[String]| (least..=1).contains(&names.iter().filter(|name| has(name)).count());
+        for names in signature.alternatives.iter().filter(|names| !is_met(names)) {
             let choices = either(names.iter().map(|name| format!("`{name}:`")));
             self.problems.error(span, format!("`{verb}` needs exactly one of {choices}")).hint(&usage);
         }

@@ -21,6 +21,13 @@ pub enum Usage {
 /// Of [`IN_PLACE`], those that change a variable even where their value is used, as in a closure's body.
 const ADDING: [&str; 8] = ["set", "push", "append", "insert", "clear", "splice", "mixin", "fill_with"];
 
+fn has_jinja_statement(line: &str) -> bool {
+    line.split("{%").skip(1).any(|rest| {
+        let word = rest.trim_start_matches(['-', '+']).split_whitespace().next().unwrap_or_default();
+        ["if", "for", "set", "include", "import", "from", "extends", "block", "macro", "raw"].contains(&word)
+    })
+}
+
 fn usage_of(function: &FunctionDoc) -> String {
     format!("{}({})", function.name, function.params.join(", "))
 }
@@ -227,7 +234,14 @@ impl Checker<'_> {
                 self.secret_reads += 1;
             }
             ("env", [variable, ..]) => self.env_names.extend(variable.as_text().map(String::from)),
-            ("local_path", _) => [WORKING_FOLDER, "HOME"].into_iter().for_each(|name| drop(self.files.env(name, true))),
+            ("local_path", _) => self.save_local_folders(),
+            ("lasting_password", _) => {
+                self.needs(Traits::PROBES, name.span, "`lasting_password`");
+                self.save_local_folders();
+                self.summary.traits |= Traits::SECRETS | Traits::SENSITIVE;
+                self.secret_reads += 1;
+            }
+            ("jinja", [path, vars @ ..]) => return self.jinja(name, path, vars.first()),
             ("template", [path, vars]) => self.template(path, vars),
             _ => {}
         }
@@ -245,6 +259,11 @@ impl Checker<'_> {
         if ["map", "zip"].contains(&text) { format!("kf_keep({call})") } else { call }
     }
 
+    /// Relative paths must mean the same when the run is taken up in another folder.
+    fn save_local_folders(&mut self) {
+        [WORKING_FOLDER, "HOME"].into_iter().for_each(|name| drop(self.files.env(name, true)));
+    }
+
     fn probe(&mut self, name: &Name, arguments: &[Expr]) -> String {
         self.needs(Traits::PROBES, name.span, &format!("`{}`, which probes a host,", name.text));
         let own_arguments = match name.text.as_str() {
@@ -255,6 +274,9 @@ impl Checker<'_> {
         let (host, rest) = arguments.split_at(arguments.len() - own_arguments);
         if host.iter().any(|host| !matches!(host.as_name(), Some("host" | "local"))) {
             self.summary.traits |= Traits::REMOTE;
+        }
+        if host.iter().any(|host| host.as_name() == Some("local")) {
+            self.save_local_folders();
         }
         if name.text == "sh" && (rest[0].as_text().is_some() || matches!(rest[0].kind, ExprKind::Text(_))) {
             self.problems
@@ -281,6 +303,21 @@ impl Checker<'_> {
         if in_place { format!("{subject}.{call}") } else { format!("({{ let t = {subject}; t.{call} ?? t }})") }
     }
 
+    /// Like [`Self::template`]. The template sees the host wherever `host` could be written.
+    fn jinja(&mut self, name: &Name, path: &Expr, vars: Option<&Expr>) -> String {
+        let sees_host = self.phase.allows().contains(Traits::HOST);
+        self.summary.traits |= if sees_host { Traits::HOST | Traits::FLEET } else { Traits::FLEET };
+        if let Some(file) = path.as_text().map(|text| self.sources.resolve_path(path.span, text)) {
+            let text = self.files.read(&file, None).map_err(|error| format!("can't read the template {file}: {error}"));
+            if let Err(why) = text.and_then(|text| self.language.jinja_engine()?.check(&file, &text)) {
+                self.problems.error(path.span, why);
+            }
+        }
+        let (mark, path) = (self.printer.mark(name.span), self.print(path));
+        let vars = vars.map_or_else(|| "#{}".into(), |vars| self.print(vars));
+        format!("{mark}kf_jinja({path}, {vars}, {sees_host})")
+    }
+
     /// Reads a template with a fixed path now, so that its mistakes show with the others and the run saves it.
     fn template(&mut self, path: &Expr, vars: &Expr) {
         if self.phase == Phase::Template {
@@ -290,6 +327,11 @@ impl Checker<'_> {
             return;
         }
         let Some(text) = path.as_text() else { return };
+        let saved = self.files.read(&self.sources.resolve_path(path.span, text), None).unwrap_or_default();
+        if let Some(line) = saved.lines().position(has_jinja_statement) {
+            let message = format!("{text}:{} has a Jinja statement, which `template` writes out as it is", line + 1);
+            self.problems.warning(path.span, message).hint("for a Jinja template, use jinja(path, vars)");
+        }
         match (
             super::template::load(self.language, self.files, &self.sources.resolve_path(path.span, text)),
             &vars.kind,

@@ -81,6 +81,15 @@ impl Context {
     }
 
     pub fn member<'a>(&'a self, object: &'a Value, key: &Value) -> Result<Found<'a>, Trouble> {
+        let found = self.any_member(object, key)?;
+        // It is there, so `??` must not put something else in its place.
+        match object.why_unusable().or_else(|| found.as_ref().ok()?.why_unusable()) {
+            Some(why) => Err(Fault::Failed(why.into()).into()),
+            None => Ok(found),
+        }
+    }
+
+    fn any_member<'a>(&'a self, object: &'a Value, key: &Value) -> Result<Found<'a>, Trouble> {
         let place =
             |index: i64, length: usize| usize::try_from(if index < 0 { index + length as i64 } else { index }).ok();
         Ok(match (object, key) {
@@ -119,7 +128,8 @@ impl Context {
         let value = match (key, host.vars.get(key), host.setting(key)) {
             ("name", ..) => host.name.as_str().into(),
             ("groups", ..) => Value::List(host.groups.iter().map(|group| group.as_str().into()).collect()),
-            ("vars", ..) => Value::Map(host.vars.clone()),
+            ("vars", ..) => host.unread_vars.as_ref().map_or_else(|| Value::Map(host.vars.clone()), Value::unusable),
+            ("address", _, None) if let Some(why) = &host.refusal => return Err(Fault::Failed(why.clone()).into()),
             ("address", _, setting) => {
                 let addresses = setting.map(|setting| self.setting(setting)).transpose()?;
                 let first = addresses.as_ref().and_then(|addresses| addresses.as_list()?.first().cloned());
@@ -127,6 +137,7 @@ impl Context {
             }
             (_, Some(var), _) => return Ok(Ok(Cow::Borrowed(var))),
             ("port" | "user", _, Some(Setting::Known(value))) => Value::clone(value),
+            _ if let Some(why) = &host.unread_vars => return Err(Fault::Failed(why.clone()).into()),
             _ => {
                 let known = host.vars.keys().map(String::as_str).chain(["name", "address", "groups", "vars"]);
                 return Ok(Err(missing(&format!("the host {} has no variable", host.name), key, known)));

@@ -270,6 +270,7 @@ pub fn fill(form: &Form, values: Vec<Value>) -> Result<Value, (String, Option<Sp
 }
 
 pub fn hole_text(value: &Value) -> Result<String, String> {
+    value.why_unusable().map_or(Ok(()), Err)?;
     value.to_text().ok_or_else(|| {
         let hint = match value {
             Value::List(_) => "use join(list, \", \") or to_json(list)",

@@ -8,6 +8,7 @@ use super::access::good_stdout;
 use super::code::Slot;
 use super::context::{Context, Native, Trouble, hole_text, serve};
 use crate::diagnostic::Diagnostic;
+use crate::plan::fleet::LOCAL;
 use crate::source::{WORKING_FOLDER, normalise};
 use crate::testing::Pattern;
 use crate::value::{CommandResult, Value};
@@ -61,11 +62,46 @@ fn parse_probe(name: &str, arguments: Vec<Value>) -> Result<Probe, String> {
     }
 }
 
-fn probe(context: &Context, name: &str, arguments: Array) -> Result<Dynamic, Trouble> {
+fn probe(context: &Context, call: &Call, name: &str, arguments: Array) -> Result<Dynamic, Trouble> {
     let mut arguments = arguments.into_iter().map(Value::from_dynamic).collect::<Result<Vec<_>, _>>()?;
     let host = arguments.first().and_then(Value::as_host).map(String::from);
     arguments.drain(..usize::from(host.is_some()));
-    Ok(context.evaluation.world.probe(host.as_deref(), parse_probe(name, arguments)?)?.into_dynamic())
+    let mut probe = parse_probe(name, arguments)?;
+    if let (Some(LOCAL), Probe::Read(path) | Probe::Exists(path) | Probe::Sha256(path)) = (host.as_deref(), &mut probe)
+    {
+        *path = beside_recipe(context, call, path)?;
+    }
+    Ok(context.evaluation.world.probe(host.as_deref(), probe)?.into_dynamic())
+}
+
+/// A relative path of `local` starts from the file that names it, as those of `fetch` and `source:` do. A recipe may
+/// also mean a file that a step on `local` wrote, so one that only the working folder has is found there.
+fn beside_recipe(context: &Context, call: &Call, path: &str) -> Result<String, Trouble> {
+    let beside = context.scene().recipe.compiled().sources.resolve_path(context.span_of(call), path);
+    if path.starts_with('~') || path.is_empty() || normalise(&beside) == normalise(path) {
+        return Ok(path.into());
+    }
+    let exists = |path: &str| {
+        let found = context.evaluation.world.probe(Some(LOCAL), Probe::Exists(path.into()));
+        found.map(|found| found == Value::Bool(true))
+    };
+    let beside = local_path(context, call, path)?;
+    Ok(if exists(&beside)? || !exists(path)? { beside } else { path.into() })
+}
+
+fn local_path(context: &Context, call: &Call, path: &str) -> Result<String, Trouble> {
+    let path = context.scene().recipe.compiled().sources.resolve_path(context.span_of(call), path);
+    let (start, rest) = path.strip_prefix("~/").map_or((WORKING_FOLDER, path.as_str()), |rest| ("HOME", rest));
+    let start = context.env_value(start).ok_or_else(|| format!("{start} is not set, so {path} has no place"))?;
+    Ok(normalise(&std::path::Path::new(&start).join(rest).to_string_lossy()))
+}
+
+fn lasting_password(context: &Context, call: &Call, path: &str, length: i64) -> Result<String, Trouble> {
+    let length = usize::try_from(length).ok().filter(|length| (8..=512).contains(length));
+    let length = length.ok_or_else(|| "a password's length is from 8 to 512".to_owned())?;
+    let password = context.evaluation.world.lasting_password(&local_path(context, call, path)?, length)?;
+    context.mark_secret(&password.as_str().into());
+    Ok(password)
 }
 
 /// In a test: whether the last run changed any host, or the one named, with a command that matches.
@@ -98,7 +134,7 @@ impl Context {
         }
     }
 
-    fn env_value(&self, name: &str) -> Option<String> {
+    pub(super) fn env_value(&self, name: &str) -> Option<String> {
         self.scene().recipe.compiled().files.env(name, !self.expr.checked.private)
     }
 
@@ -125,10 +161,19 @@ impl Context {
     }
 }
 
+/// For a function of [`crate::Language::function`] whose result must never be shown or stored.
+pub fn keep_secret(call: &Call, text: &str) -> Native<()> {
+    serve(call, |context| {
+        context.mark_secret(&text.into());
+        Ok(())
+    })
+}
+
 pub fn register(engine: &mut Engine) {
+    super::jinja::register(engine);
     for name in vocabulary::PROBES {
         engine.register_fn(format!("kf_{name}"), move |call: Call, arguments: Array| {
-            serve(&call, |context| probe(context, name, arguments))
+            serve(&call, |context| probe(context, &call, name, arguments))
         });
     }
     engine.register_fn("lines", |result: CommandResult| -> Native<Array> {
@@ -158,14 +203,12 @@ pub fn register(engine: &mut Engine) {
         })
     });
     engine.register_fn("kf_ran", |call: Call, arguments: Array| serve(&call, |context| ran(context, arguments)));
-    engine.register_fn("local_path", |call: Call, path: &str| {
-        serve(&call, |context| {
-            let path = context.scene().recipe.compiled().sources.resolve_path(context.span_of(&call), path);
-            let (start, rest) = path.strip_prefix("~/").map_or((WORKING_FOLDER, path.as_str()), |rest| ("HOME", rest));
-            let start =
-                context.env_value(start).ok_or_else(|| format!("{start} is not set, so {path} has no place"))?;
-            Ok(normalise(&std::path::Path::new(&start).join(rest).to_string_lossy()))
-        })
+    engine.register_fn("local_path", |call: Call, path: &str| serve(&call, |context| local_path(context, &call, path)));
+    engine.register_fn("lasting_password", |call: Call, path: &str| {
+        serve(&call, |context| lasting_password(context, &call, path, 32))
+    });
+    engine.register_fn("lasting_password", |call: Call, path: &str, length: i64| {
+        serve(&call, |context| lasting_password(context, &call, path, length))
     });
     engine.register_fn("secret", |call: Call, value: Dynamic| {
         serve(&call, |context| {

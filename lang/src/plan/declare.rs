@@ -3,8 +3,9 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use super::Planner;
 use super::fleet::{ALL, Host, LOCAL, Setting};
+use super::order::Layout;
+use super::{Planner, Work};
 use crate::declarations::Declarations;
 use crate::eval::code::{Expr, Traits, Variable};
 use crate::eval::env::{Binding, Env, Held};
@@ -84,7 +85,13 @@ impl Planner<'_> {
             self.problems.error(None, format!("the inventory has a host named \"{name}\"")).hint(hint);
         }
         let mut settings = Vec::new();
-        for (option, value) in &given.options {
+        let mut host = Host { vars: given.vars.clone(), ..Host::new(name, None) };
+        for (option, value) in given.options.iter().filter(|(option, _)| *option != InventoryHost::SECRETS) {
+            if let Some(why) = value.why_unusable() {
+                host.refusal.get_or_insert_with(|| why.into());
+                host.unread_vars = host.unread_vars.or((option == "vars").then(|| why.into()));
+                continue;
+            }
             let Some(param) = signature.param(option) else {
                 let hint = did_you_mean(option, signature.params.iter().map(|param| &param.name));
                 self.problems
@@ -100,7 +107,7 @@ impl Planner<'_> {
                 Err(why) => _ = self.problems.error(None, format!("in the inventory's host {name}, {why}")),
             }
         }
-        self.add_host(Host { vars: given.vars.clone(), ..Host::new(name, None) }, settings);
+        self.add_host(host, settings);
     }
 
     /// Declares the hosts of a block. What follows the last of them is left to the second pass, and may read any group.
@@ -258,6 +265,18 @@ impl Planner<'_> {
                 continue;
             };
             self.problems.error(host.span, format!("the host `{}` {why}", host.name));
+        }
+    }
+
+    /// An inventory's host that kflow can't use stops only a run with a step there.
+    pub(super) fn refuse_unusable_hosts(&mut self, layout: &Layout) {
+        let steps = layout.graph.node_weights().filter_map(|node| match &node.work {
+            Work::Step(step) => Some((self.scene.fleet.hosts.get(&step.host)?.refusal.as_ref()?, step)),
+            _ => None,
+        });
+        let mut seen = HashSet::new();
+        for (why, step) in steps.filter(|(why, _)| seen.insert(*why)) {
+            self.problems.error(step.span, format!("this step can't run on {}: {why}", step.host));
         }
     }
 }

@@ -26,6 +26,10 @@ pub struct Host {
     pub local: bool,
     pub(crate) settings: Vec<(String, Setting)>,
     pub(crate) span: Option<Span>,
+    /// Why kflow can't connect to it as its inventory asks.
+    pub(crate) refusal: Option<String>,
+    /// Why it is unknown which variables it has.
+    pub(crate) unread_vars: Option<String>,
 }
 
 /// A connection option.
@@ -44,7 +48,16 @@ impl std::fmt::Debug for Setting {
 
 impl Host {
     pub(crate) fn new(name: &str, span: Option<Span>) -> Host {
-        Host { name: name.into(), groups: Vec::new(), vars: IndexMap::new(), local: false, settings: Vec::new(), span }
+        Host {
+            name: name.into(),
+            groups: Vec::new(),
+            vars: IndexMap::new(),
+            local: false,
+            settings: Vec::new(),
+            span,
+            refusal: None,
+            unread_vars: None,
+        }
     }
 
     pub(crate) fn setting(&self, name: &str) -> Option<&Setting> {

@@ -222,6 +222,9 @@ impl Plan {
             .hosts()
             .get(host)
             .ok_or_else(|| Trouble::from(format!("there is no host `{host}`")).at(Span::default()))?;
+        if let Some(why) = &host.refusal {
+            return Err(Trouble::from(format!("kflow can't reach {}: {why}", host.name)).at(Span::default()));
+        }
         let evaluate = |(option, setting): &(String, Setting)| {
             let value = match setting {
                 Setting::Known(value) => Value::clone(value),

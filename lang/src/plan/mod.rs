@@ -127,6 +127,7 @@ fn build(recipe: &Recipe, inputs: Inputs, only: &[String]) -> Result<Plan, Diagn
     };
     let layout = planner.run(recipe, only);
     let Planner { mut scene, world, mut problems, .. } = planner;
+    inputs.inventory.secrets().for_each(|text| world.secret(text));
     let secrets = world.secrets();
     problems.redact(&secrets);
     let diagnostics = recipe.warnings().clone().followed_by(problems.finish(&recipe.compiled().sources));
@@ -154,6 +155,7 @@ impl Planner<'_> {
         }
         let layout = self.lay_out(&units, limit)?;
         self.refuse_cycles(&layout);
+        self.refuse_unusable_hosts(&layout);
         Some(layout)
     }
 

@@ -39,6 +39,7 @@ static TEST_VERBS: LazyLock<Vec<Signature>> = LazyLock::new(|| {
             .option("set", Type::Map, "Its parameters")
             .option("vars", Type::Strings, "Vars files")
             .option("inventory", Type::String, "An inventory file")
+            .option("vault_password_file", Type::String, "For what Ansible Vault has encrypted in those files")
             .option("groups", Type::Map, "The names of each group's hosts, in place of an inventory")
             .option("limit", Type::String, "As `--limit`")
             .option("env", Type::Map, "What `env()` finds. Of the real environment, a test sees only HOME"),

@@ -5,7 +5,7 @@ use kflow_lang::{Args, Signature, Type};
 
 use super::{Change, Inspector};
 use crate::failure::Failure;
-use crate::host::Question;
+use crate::host::{Login, Question};
 use crate::op::entry::{Access, Account, Entry, Kind, Status};
 use crate::op::random_name;
 use crate::op::{Edit, Op, PathOp, Work};
@@ -40,8 +40,15 @@ impl<'a> Attributes<'a> {
             }
             name => Ok(name),
         };
-        let mode = args.text("mode").and_then(|digits| u32::from_str_radix(digits, 8).ok());
-        Ok(Attributes { mode, user: account("owner")?, group: account("group")? })
+        Ok(Attributes { mode: Self::mode_in(args, "mode"), user: account("owner")?, group: account("group")? })
+    }
+
+    pub fn mode_in(args: &Args, option: &str) -> Option<u32> {
+        args.text(option).and_then(|digits| u32::from_str_radix(digits, 8).ok())
+    }
+
+    pub fn with_mode(self, mode: Option<u32>) -> Attributes<'a> {
+        Attributes { mode, ..self }
     }
 
     /// Those that the path does not have yet.
@@ -71,7 +78,7 @@ impl<'a> Attributes<'a> {
     }
 
     /// A real run learns of a missing account from `chown`, before the path is touched. A dry run has to ask.
-    async fn require_accounts(self, host: &Inspector<'_>) -> Result<(), Failure> {
+    pub async fn require_accounts(self, host: &Inspector<'_>) -> Result<(), Failure> {
         for (noun, database, name) in [("user", "passwd", self.user), ("group", "group", self.group)] {
             let Some(name) = name.filter(|name| host.is_preview() && name.parse::<u32>().is_err()) else { continue };
             let word = quote(name);
@@ -106,6 +113,15 @@ impl PathPlan {
         if path.ends_with("/..") || (before.status.is_none() && path.contains("/../")) {
             return Err(Failure::new(format!("`..` in {path} ends the path or follows a folder that does not exist")));
         }
+        let kept = before.status.as_ref().filter(|_| !matches!(edit, Edit::Link { .. }));
+        kept.map_or(wanted, |status| wanted.lacking(status)).require_accounts(host).await?;
+        let plan = PathPlan::unchecked(&*host.target.login().await?, before, edit, wanted);
+        super::access::require(host, &plan.op).await?;
+        Ok(plan)
+    }
+
+    /// Asks the host nothing.
+    pub fn unchecked(login: &Login, before: Entry, edit: Edit, wanted: Attributes<'_>) -> PathPlan {
         let new = match edit {
             Edit::Write { .. } if before.status.is_none() => Some((Kind::File, 0o644)),
             Edit::MakeFolder => Some((Kind::Folder, 0o755)),
@@ -114,9 +130,6 @@ impl PathPlan {
         };
         let kept = before.status.as_ref().filter(|_| new.is_none());
         let changing = kept.map_or(wanted, |status| wanted.lacking(status));
-        changing.require_accounts(host).await?;
-
-        let login = host.target.login().await?;
         let (user, group) = (login.user.clone(), login.group.clone());
         let after = new.map(|(kind, mode)| Status::new(kind, mode, user, group)).or_else(|| kept.cloned());
         let after = after.filter(|_| !matches!(edit, Edit::Remove)).map(|mut after| {
@@ -129,8 +142,7 @@ impl PathPlan {
         let owner = format!("{}{group}", changing.user.unwrap_or_default());
         let details = changing.describe(kept);
         let op = PathOp { change: random_name(), before, after, edit, mode: changing.mode, owner, source: None };
-        super::access::require(host, &op).await?;
-        Ok(PathPlan { op, details })
+        PathPlan { op, details }
     }
 
     /// The change, if only the mode or the owner differs.

@@ -2,6 +2,8 @@
 
 mod access;
 mod attributes;
+mod block;
+mod copy;
 mod edit;
 mod file;
 mod inspector;
@@ -12,6 +14,9 @@ mod reboot;
 mod replace;
 mod run;
 mod service;
+mod setting;
+mod source;
+mod text;
 mod transfer;
 
 use std::sync::Arc;
@@ -53,6 +58,7 @@ pub fn built_in() -> Vec<Arc<dyn Action>> {
         Arc::new(path::Link::new()),
         Arc::new(path::Remove::new()),
         Arc::new(line::Line::new()),
+        Arc::new(block::Block::new()),
         Arc::new(edit::EditData::new()),
         Arc::new(transfer::Download::new()),
         Arc::new(transfer::Fetch::new()),

@@ -4,44 +4,73 @@ use async_trait::async_trait;
 use kflow_lang::{Args, Signature, Type};
 
 use super::attributes::{Attributes, PathPlan, with_attribute_options, with_owner_options};
-use super::{Action, Change, Inspector, Prefetch, path_argument, required};
+use super::source::Sources;
+use super::{Action, Change, Inspector, Prefetch, copy, path_argument, required};
 use crate::failure::Failure;
 use crate::op::Edit;
-use crate::op::entry::Kind;
+use crate::op::entry::{Entry, Kind};
 
 fn in_the_way(host: &Inspector<'_>, path: &str, found: Kind, wanted: Kind) -> Failure {
     let message = format!("{path} is {}, not {}", found.noun(), wanted.noun());
     host.unless_pending(Failure::new(message).with_hint("`remove` it first"))
 }
 
-pub(super) struct Dir(Signature);
+pub(super) struct Dir {
+    signature: Signature,
+    sources: Sources,
+}
 
 impl Dir {
     pub fn new() -> Dir {
         let doc = "Makes a folder and its missing parents. The mode and owner apply to the folder alone. An undo removes \
                    it only if it is empty.";
-        let signature = Signature::new("dir", doc).value("path", Type::String, "The folder on the host.");
-        Dir(with_attribute_options(signature, "0755"))
+        let source = "A folder on this machine, relative to the recipe, whose content is copied into it. The copies get \
+                      `owner` and `group` too, and their own modes without write access for others. Links stay links, \
+                      and what only the host has stays.";
+        let signature = Signature::new("dir", doc)
+            .value("path", Type::String, "The folder on the host.")
+            .option("source", Type::String, source)
+            .option("file_mode", Type::Mode, "The permissions of every file that `source` has.");
+        Dir { signature: with_attribute_options(signature, "0755"), sources: Sources::default() }
+    }
+}
+
+/// `entry` is what the links of `path` lead to.
+pub(super) async fn plan_folder(
+    host: &Inspector<'_>,
+    path: &str,
+    entry: Entry,
+    wanted: Attributes<'_>,
+) -> Result<Vec<Change>, Failure> {
+    match entry.kind() {
+        Some(Kind::Folder) => PathPlan::permit(host, entry, wanted).await,
+        Some(other) => Err(in_the_way(host, path, other, Kind::Folder)),
+        None => {
+            let summary = format!("create folder {}", entry.path);
+            Ok(vec![PathPlan::new(host, entry, Edit::MakeFolder, wanted).await?.into_change(host, summary)])
+        }
     }
 }
 
 #[async_trait]
 impl Action for Dir {
     fn signature(&self) -> &Signature {
-        &self.0
+        &self.signature
     }
 
     async fn plan(&self, host: &Inspector<'_>, args: &Args) -> Result<Vec<Change>, Failure> {
         let (path, wanted) = (required(args, "path"), Attributes::of(args)?);
         let entry = host.target.follow(path, false).await?;
-        match entry.kind() {
-            Some(Kind::Folder) => PathPlan::permit(host, entry, wanted).await,
-            Some(other) => Err(in_the_way(host, path, other, Kind::Folder)),
-            None => {
-                let summary = format!("create folder {}", entry.path);
-                Ok(vec![PathPlan::new(host, entry, Edit::MakeFolder, wanted).await?.into_change(host, summary)])
+        let mut changes = plan_folder(host, path, entry.clone(), wanted).await?;
+        match args.text("source") {
+            Some("") => return Err(Failure::new("`source` is empty").with_hint("the recipe's own folder is \".\"")),
+            Some(source) => {
+                changes.extend(copy::plan(host, &self.sources, &entry, &host.local_path(source), args).await?)
             }
+            None if args.get("file_mode").is_some() => return Err(Failure::new("`file_mode` needs `source:`")),
+            None => {}
         }
+        Ok(changes)
     }
 
     fn lane(&self, args: &Args) -> Option<String> {
@@ -67,6 +96,29 @@ impl Link {
     }
 }
 
+pub(super) async fn plan_link(
+    host: &Inspector<'_>,
+    path: &str,
+    target: &str,
+    wanted: Attributes<'_>,
+) -> Result<Vec<Change>, Failure> {
+    let entry = host.target.look(path).await?;
+    let was = match entry.status.as_ref().map(|status| (status.kind(), status)) {
+        Some((Kind::Link, old)) if old.target == target => return PathPlan::permit(host, entry, wanted).await,
+        Some((Kind::Link, old)) => Some(format!("was {}", old.target)),
+        Some((Kind::File, _)) => Some("was a file".into()),
+        Some((other, _)) => return Err(in_the_way(host, path, other, Kind::Link)),
+        None => None,
+    };
+    let summary = format!("link {} -> {target}", entry.path);
+    let mut plan = PathPlan::new(host, entry, Edit::Link { target: target.into() }, wanted).await?;
+    plan.details.extend(was);
+    if let Some(after) = &mut plan.op.after {
+        after.target = target.into();
+    }
+    Ok(vec![plan.into_change(host, summary)])
+}
+
 #[async_trait]
 impl Action for Link {
     fn signature(&self) -> &Signature {
@@ -78,21 +130,7 @@ impl Action for Link {
         if target.is_empty() || target.contains(['\n', '\0']) {
             return Err(Failure::new(format!("a link can't point to {target:?}")));
         }
-        let entry = host.target.look(path).await?;
-        let was = match entry.status.as_ref().map(|status| (status.kind(), status)) {
-            Some((Kind::Link, old)) if old.target == target => return PathPlan::permit(host, entry, wanted).await,
-            Some((Kind::Link, old)) => Some(format!("was {}", old.target)),
-            Some((Kind::File, _)) => Some("was a file".into()),
-            Some((other, _)) => return Err(in_the_way(host, path, other, Kind::Link)),
-            None => None,
-        };
-        let summary = format!("link {} -> {target}", entry.path);
-        let mut plan = PathPlan::new(host, entry, Edit::Link { target: target.into() }, wanted).await?;
-        plan.details.extend(was);
-        if let Some(after) = &mut plan.op.after {
-            after.target = target.into();
-        }
-        Ok(vec![plan.into_change(host, summary)])
+        plan_link(host, path, target, wanted).await
     }
 
     fn lane(&self, args: &Args) -> Option<String> {

@@ -1,4 +1,4 @@
-//! Plans the replacement of a file's content, for `file`, `line`, `edit`, `download` and `fetch`.
+//! Plans the replacement of a file's content, for `file`, `line`, `block`, `edit`, `download` and `fetch`.
 
 use std::sync::Arc;
 
@@ -33,19 +33,22 @@ pub(super) struct Target<'a> {
 
 impl<'a> Target<'a> {
     pub async fn find(host: &'a Inspector<'a>, path: &str, args: &'a Args) -> Result<Target<'a>, Failure> {
+        let validator = args.get("validate").and_then(Value::as_command).map(|command| command.script().into());
+        Ok(Target { validator, ..Target::with(host, path, Attributes::of(args)?).await? })
+    }
+
+    pub async fn with(host: &'a Inspector<'a>, path: &str, attributes: Attributes<'a>) -> Result<Target<'a>, Failure> {
         if path.ends_with('/') {
             return Err(
                 Failure::new(format!("{path} ends in `/`, so it can't be a file")).with_hint("add the file's name")
             );
         }
-        let attributes = Attributes::of(args)?;
         let entry = host.target.follow(path, true).await?;
         if let Some(kind) = entry.kind().filter(|&kind| kind != Kind::File) {
             let failure = Failure::new(format!("{path} is {}, not a file", kind.noun())).with_hint("`remove` it first");
             return Err(host.unless_pending(failure));
         }
-        let validator = args.get("validate").and_then(Value::as_command).map(|command| command.script().into());
-        Ok(Target { host, entry, attributes, validator, source: None })
+        Ok(Target { host, entry, attributes, validator: None, source: None })
     }
 
     pub fn exists(&self) -> bool {
@@ -83,6 +86,15 @@ impl<'a> Target<'a> {
     }
 
     pub async fn replace(mut self, content: Content) -> Result<Vec<Change>, Failure> {
+        if self.entry.is_kernel_setting() {
+            if self.validator.is_some()
+                || self.entry.status.as_ref().is_some_and(|now| self.attributes.differ_from(now))
+            {
+                let path = &self.entry.path;
+                return Err(Failure::new(format!("{path} is a setting of the kernel, so it takes only `content:`")));
+            }
+            return super::setting::plan(self.host, self.entry, content).await;
+        }
         if self.holds(&content).await? {
             return self.keep().await;
         }

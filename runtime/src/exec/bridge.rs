@@ -101,6 +101,12 @@ impl World for Bridge {
         }
     }
 
+    fn lasting_password(&self, path: &str, length: usize) -> Result<String, Fault> {
+        let context = self.context.as_ref().ok_or(Fault::Cancelled)?;
+        let may_store = !context.purpose.changes_nothing() && !context.hosts.is_simulated();
+        context.passwords.get(path, length, may_store).map_err(Fault::Failed)
+    }
+
     fn secret(&self, text: &str) {
         if let Some(context) = &self.context {
             context.secrets.generate(text);

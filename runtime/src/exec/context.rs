@@ -110,6 +110,7 @@ pub(crate) struct Context {
     pub(super) watches: Watches,
     pub(super) forecast: Forecast,
     pub(super) locks: Locks,
+    pub(super) passwords: super::passwords::Passwords,
     pub(super) slots: Arc<Semaphore>,
     /// Once cancelled, no step starts going forward.
     pub(super) halt: CancellationToken,
@@ -179,6 +180,7 @@ impl Context {
             fleet: Fleet::default(),
             watches: Watches::default(),
             forecast: Forecast::default(),
+            passwords: Default::default(),
             locks: Locks::default(),
             slots: Arc::new(Semaphore::new(options.jobs.unwrap_or(DEFAULT_JOBS).clamp(1, Semaphore::MAX_PERMITS))),
             halt: options.control.stopping.child_token(),

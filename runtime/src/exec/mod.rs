@@ -12,6 +12,7 @@ mod forward;
 mod gauge;
 mod locks;
 mod losses;
+mod passwords;
 mod rehearse;
 mod schedule;
 mod step;

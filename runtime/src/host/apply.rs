@@ -10,6 +10,7 @@ use super::interface::Attempt;
 use super::probe::KILL_PATIENCE;
 use super::render::{LARGEST_INLINE, Wrapping};
 use super::session::Session;
+use super::tree::pack;
 use super::wire::{Call, Ending, Frame, Reply, last_line, printed};
 use crate::failure::{Failure, FailureKind};
 use crate::op::entry::{Entry, Status};
@@ -40,8 +41,19 @@ impl Session {
             deadman: attempt.deadman.unwrap_or_default(),
             secret: attempt.secret,
         };
-        let call = self.render(op, &wrapping, false).await?;
-        let upload = upload_of(op).await?;
+        let (call, upload) = match &op.0 {
+            Work::Tree(tree) => {
+                let own = tree.clone();
+                let packed =
+                    tokio::task::spawn_blocking(move || pack(&own)).await.unwrap_or_else(|end| Err(end.into()));
+                let (source, room) = (&tree.source.0, std::env::temp_dir());
+                let packed = packed
+                    .map_err(|error| Failure::new(format!("can't pack {source} in {}: {error}", room.display())))?;
+                let call = wrapping.tree_call(tree, &packed);
+                (call, Some((Box::new(tokio::fs::File::from_std(packed.file)) as _, packed.size)))
+            }
+            _ => (self.render(op, &wrapping, false).await?, upload_of(op).await?),
+        };
         let uploads = upload.is_some();
         let mut lease = self.lease(false).await?;
         locked(&self.known).owed.extend(marker);
@@ -66,16 +78,22 @@ impl Session {
         };
         if reply.succeeded || !uploads {
             lease.give_back();
+        } else {
+            drop(lease);
         }
         if reply.has("out") || reply.has("err") {
             locked(&self.known).read_output.push(attempt.id.into());
         }
-        match (reply.ending(), reply.text("refused")) {
+        let judged = match (reply.ending(), reply.text("refused")) {
             (Some(ending), _) => judge(op, attempt, ending),
             (None, Some(why)) => Err(Failure::new(why)),
             (None, None) => {
                 Err(Failure::of(FailureKind::OutcomeUnknown, "the host already has a record of this attempt"))
             }
+        };
+        match judged {
+            Err(failure) => Err(Box::pin(self.name_full_disk(failure, Some(op))).await),
+            done => done,
         }
     }
 
@@ -93,7 +111,7 @@ impl Session {
                     known.view.store(names.into_iter().map(|name| (name, Ok(entry.clone()))), writes.now());
                 }
             }
-            Work::Path(_) | Work::Restore { .. } => writes.note_reshaped(&machine),
+            work if work.is_about_paths() => writes.note_reshaped(&machine),
             _ => known.view.drop_before(writes.now()),
         }
     }
@@ -107,7 +125,10 @@ impl Session {
         let Edit::Write { content: Content::Local { size, sha256, .. }, .. } = &write.edit else {
             unreachable!("`fetch` plans the write of a local file");
         };
-        let no_room = |error: io::Error| Failure::new(format!("can't fetch {from} into a temporary file: {error}"));
+        let no_room = |error: io::Error| {
+            Failure::new(format!("can't fetch {from} into {} on this machine: {error}", std::env::temp_dir().display()))
+                .with_hint("free some space there, or set TMPDIR to another folder")
+        };
         let copy = tempfile::NamedTempFile::with_prefix("kflow-fetch-").map_err(no_room)?;
         let mut sink = tokio::fs::File::from_std(copy.reopen().map_err(no_room)?);
         let call = Call::reading("k_read").args([from, &size.to_string()]).query();
@@ -173,7 +194,7 @@ fn judge(op: &Op, attempt: &Attempt<'_>, Ending { verdict, result }: Ending) -> 
             with_output(FailureKind::Exit, Some(result.code), message)
         }
         _ if op.is_command() => with_output(FailureKind::Exit, Some(result.code), "the command failed".into()),
-        _ if matches!(op.0, Work::Path(_) | Work::Restore { .. }) => {
+        _ if op.0.is_about_paths() => {
             let earlier = result.stderr.trim_end().rsplit_once('\n').map_or("", |(earlier, _)| earlier);
             Failure::of(FailureKind::Exit, format!("can't {}: {reason}", op.describe())).with_output(None, earlier)
         }

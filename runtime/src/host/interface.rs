@@ -1,6 +1,7 @@
 //! All that the interpreter and the actions can ask of a host. A real host, a dry run's view of one, and a simulated
 //! one each implement it.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -9,7 +10,7 @@ use kflow_lang::{CommandResult, Value};
 
 use super::route::Route;
 use crate::failure::Failure;
-use crate::op::entry::{Account, Entry};
+use crate::op::entry::{Account, Entry, Status};
 use crate::op::{Op, Script};
 use crate::transport::Identity;
 
@@ -50,6 +51,11 @@ pub(crate) trait Hosts: Send + Sync {
         true
     }
 
+    /// Nothing of this machine may then be changed either.
+    fn is_simulated(&self) -> bool {
+        false
+    }
+
     /// Drops what is cached of every host.
     fn forget(&self) {}
 
@@ -69,6 +75,8 @@ pub(crate) trait Host: Send + Sync {
     async fn login(&self) -> Result<Arc<Login>, Failure>;
     /// What is at the path itself, even if that is a link.
     async fn sight(&self, path: &str, search: Search) -> Result<Entry, Failure>;
+    /// What is at these names below a folder, with the hashes of the files that can be read.
+    async fn survey(&self, folder: &str, names: &[&str]) -> Result<HashMap<String, Status>, Failure>;
     async fn read(&self, path: &str, urgent: bool) -> Result<Vec<u8>, Failure>;
     async fn hash(&self, path: &str, urgent: bool) -> Result<String, Failure>;
     /// Runs a command that only reads. Any exit code gives a result; a signal or a timeout is an error.
@@ -282,7 +290,7 @@ pub(crate) struct StandIn<'a> {
 /// The host's note of one change of a path.
 pub(crate) struct Note {
     pub stand: Stand,
-    /// `replace`, `overwrite`, `attributes`, `directory` or `remove`.
+    /// `replace`, `overwrite`, `attributes`, `setting`, `directory` or `remove`.
     pub how: String,
     /// The path's fingerprint before the change.
     pub before: String,

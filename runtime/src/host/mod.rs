@@ -2,6 +2,7 @@
 
 mod apply;
 mod deadman;
+mod disk_full;
 mod facts;
 mod interface;
 mod link;
@@ -21,11 +22,12 @@ mod shell;
 mod start;
 #[cfg(test)]
 mod tests;
+mod tree;
 mod view;
 mod wire;
 
 pub use interface::Prefetch;
 pub(crate) use interface::*;
 pub(crate) use pool::Pool;
-pub(crate) use preview::{Previews, Rewind, Rewound};
+pub(crate) use preview::{Previews, Rewind};
 pub(crate) use route::{Elevation, Route};

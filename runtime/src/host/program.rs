@@ -21,6 +21,8 @@ pub(super) static CHANGING: LazyLock<String> = LazyLock::new(|| {
         include_str!("sh/change.sh"),
         include_str!("sh/remove.sh"),
         include_str!("sh/restore.sh"),
+        include_str!("sh/setting.sh"),
+        include_str!("sh/tree.sh"),
         include_str!("sh/deadman.sh"),
     ])
 });

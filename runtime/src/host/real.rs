@@ -1,5 +1,6 @@
 //! A real host behind the interface. The work is in the files beside this one.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -12,7 +13,7 @@ use super::interface::{
 use super::session::Session;
 use super::wire::Call;
 use crate::failure::Failure;
-use crate::op::entry::Entry;
+use crate::op::entry::{Entry, Status};
 use crate::op::{Op, Script};
 use crate::transport::Identity;
 
@@ -28,6 +29,10 @@ impl Host for Session {
 
     async fn sight(&self, path: &str, search: Search) -> Result<Entry, Failure> {
         self.sighting(path, search).await
+    }
+
+    async fn survey(&self, folder: &str, names: &[&str]) -> Result<HashMap<String, Status>, Failure> {
+        Session::survey(self, folder, names).await
     }
 
     async fn read(&self, path: &str, urgent: bool) -> Result<Vec<u8>, Failure> {

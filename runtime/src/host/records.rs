@@ -23,7 +23,10 @@ impl Session {
         let call = Call::changing("k_claim_host").args([STATE_FORMAT, &controller]);
         let claims = &self.shared.caller.claims;
         let call = call.args(claims.iter().map(|claim| claim_key(claim)));
-        let reply = self.query(call, &format!("keep records on {}", self.target.name)).await?;
+        let reply = match self.query(call, &format!("keep records on {}", self.target.name)).await {
+            Err(failure) => return Err(self.name_full_disk(failure, None).await),
+            Ok(reply) => reply,
+        };
         if let Some(held) = reply.text("held") {
             let (holder, record) = held.split_once('\n').unwrap_or((&held, ""));
             let (run, controller) = holder.split_once(' ').unwrap_or((holder, "another machine"));

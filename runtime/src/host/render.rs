@@ -5,8 +5,10 @@ use std::time::Duration;
 use kflow_lang::shell::quote;
 
 use super::session::{Session, key};
+use super::tree::Packed;
 use super::wire::{Call, printf_format};
 use crate::failure::Failure;
+use crate::op::tree::TreeOp;
 use crate::op::{Content, Edit, Op, PathOp, Script, Work};
 
 /// Larger content is streamed rather than put in the request.
@@ -22,16 +24,27 @@ pub(super) struct Wrapping<'a> {
     pub secret: bool,
 }
 
+impl Wrapping<'_> {
+    fn call(&self, kind: &str) -> Call {
+        let call = Call::changing("k_attempt").args([self.id, kind]).time(self.timeout);
+        call.args([self.marker, self.deadman, if self.secret { "secret" } else { "" }])
+    }
+
+    pub fn tree_call(&self, TreeOp { change, folder, paths, .. }: &TreeOp, packed: &Packed) -> Call {
+        let owner = paths.first().map_or("", |path| &path.owner);
+        let call = self.call("path").args(["k_on_path", &turn_of(folder), "k_plant", change, folder, owner]);
+        call.args([&packed.size.to_string(), &packed.sha256]).args(&packed.destinations)
+    }
+}
+
 impl Session {
     /// `unchecked` lets a change replace whatever it finds, for one that runs long after it was planned.
     pub(super) async fn render(&self, op: &Op, wrapping: &Wrapping<'_>, unchecked: bool) -> Result<Call, Failure> {
-        let kind = match op.0 {
+        let call = wrapping.call(match &op.0 {
             Work::Reboot => "reboot",
-            Work::Path(_) | Work::Restore { .. } => "path",
+            work if work.is_about_paths() => "path",
             _ => "command",
-        };
-        let call = Call::changing("k_attempt").args([wrapping.id, kind]).time(wrapping.timeout);
-        let call = call.args([wrapping.marker, wrapping.deadman, if wrapping.secret { "secret" } else { "" }]);
+        });
         let state = &self.greeting().await?.state_folder;
         let run = format!("{state}/runs/{}", self.run_name());
         let script = match &op.0 {
@@ -39,12 +52,17 @@ impl Session {
             Work::Restore { path, change, epoch, .. } => {
                 return Ok(call.args(["k_on_path", &turn_of(path), "k_restore", change, path, &epoch.to_string()]));
             }
+            Work::Uproot(tree) => {
+                let call = call.args(["k_on_path", &turn_of(&tree.folder), "k_uproot", &tree.change, &tree.folder]);
+                let changes = tree.changes().flat_map(|(path, change)| [change, path.into()]);
+                return Ok(call.arg(tree.epoch.to_string()).args(changes));
+            }
             Work::Script(script) => script.clone(),
             Work::Packages(packages) => packages.script(state, &run),
             Work::Service(service) => service.script(&format!("{run}/stopped-{}", key(&[&service.unit]))),
             Work::Reboot => Script::new(super::reboot::COMMAND),
-            Work::Fetch { .. } | Work::Here(_) => {
-                return Err(Failure::new("a host can't carry out a `fetch` by itself"));
+            Work::Fetch { .. } | Work::Here(_) | Work::Tree(_) => {
+                return Err(Failure::new(format!("a host can't {} by itself", op.describe())));
             }
         };
         let ok_codes: Vec<_> = op.ok_codes().iter().map(i32::to_string).collect();
@@ -71,6 +89,11 @@ fn path_call(call: Call, op: &PathOp, unchecked: bool) -> Result<Call, Failure> 
         Edit::Remove => ("k_remove", op.before.expected_attributes()),
     };
     let call = call.args(["k_on_path", &turn_of(&op.before.path)]);
+    if let Edit::Write { content: Content::Bytes { bytes, .. }, .. } = &op.edit
+        && op.before.is_kernel_setting()
+    {
+        return Ok(call.args(["k_setting", &op.change, &op.before.path, String::from_utf8_lossy(bytes).trim_end()]));
+    }
     let call = call.args([function, &op.change, &op.before.path, if unchecked { "" } else { &expected }]);
     let mode = op.mode.map(|mode| format!("{mode:04o}")).unwrap_or_default();
     Ok(match &op.edit {

@@ -1,15 +1,9 @@
 //! Turns a host's `ansible_*` variables into connection options. A setting that would change where or as whom
 //! commands run is honoured or refused, never passed over.
 
-use std::sync::LazyLock;
-
-use kflow_lang::{InventoryHost, Value};
-use regex::Regex;
+use kflow_lang::Value;
 
 use super::Vars;
-
-const MAX_REFERENCE_DEPTH: usize = 8;
-const MAX_SETTING_BYTES: usize = 4096;
 
 /// Each option that holds text, with the variables that give it. As in Ansible, a later one wins.
 const TEXT_OPTIONS: [(&str, &[&str]); 5] = [
@@ -31,17 +25,15 @@ const SSH_FLAGS: [(&str, &str); 7] = [
     ("-p", "Port"),
 ];
 
-pub fn host(name: &str, mut vars: Vars) -> Result<InventoryHost, String> {
-    let mut settings = Settings { host: name, vars: &vars, read: Vec::new() };
+pub fn is_password(variable: &str) -> bool {
+    TEXT_OPTIONS.iter().any(|(option, names)| option.ends_with("password") && names.contains(&variable))
+}
+
+pub fn options(vars: &Vars) -> Result<Vars, String> {
+    let settings = Settings { vars };
     let mut options = Vars::new();
-    let mut hidden = Vec::new();
     for (option, names) in TEXT_OPTIONS {
-        settings.read.clear();
         options.extend(settings.text(names)?.map(|text| (option.into(), text.into())));
-        // Variables are shown and saved, so passwords must not stay among them.
-        if option.ends_with("password") {
-            hidden.extend(names.iter().map(|&name| name.to_owned()).chain(settings.read.drain(..)));
-        }
     }
     if let Some(port) = settings.text(&["ansible_port", "ansible_ssh_port"])? {
         let number = port.parse::<u16>().ok().filter(|&number| number > 0);
@@ -74,51 +66,24 @@ pub fn host(name: &str, mut vars: Vars) -> Result<InventoryHost, String> {
         options.insert("sudo".into(), true.into());
         options.extend((program != "sudo").then(|| ("sudo_with".into(), program.into())));
     }
-    vars.retain(|name, _| !hidden.contains(name));
-    Ok(InventoryHost { options, vars })
+    Ok(options)
 }
 
 struct Settings<'a> {
-    host: &'a str,
     vars: &'a Vars,
-    /// The variables that `{{ name }}` has led to.
-    read: Vec<String>,
 }
 
 impl Settings<'_> {
-    fn text(&mut self, names: &[&str]) -> Result<Option<String>, String> {
-        let given = names.iter().rfind(|&&name| self.vars.get(name).is_some_and(|value| *value != Value::Unit));
-        let Some(name) = given else { return Ok(None) };
-        let text = self.resolve(name, 0).map_err(|message| format!("{name} {message}"))?;
+    fn text(&self, names: &[&str]) -> Result<Option<String>, String> {
+        let given = names.iter().rev().filter_map(|&name| self.vars.get_key_value(name));
+        let Some((name, value)) = { given }.find(|(_, value)| **value != Value::Unit) else { return Ok(None) };
+        value.why_unusable().map_or(Ok(()), Err)?;
+        let text = value.to_text().ok_or_else(|| format!("{name} must be text, not {}", value.type_name()))?;
         Ok(Some(text).filter(|text| !text.is_empty()))
     }
 
-    /// A variable's text, with each plain `{{ other }}` filled in.
-    fn resolve(&mut self, name: &str, depth: usize) -> Result<String, String> {
-        static REFERENCE: LazyLock<Regex> =
-            LazyLock::new(|| Regex::new(r"\{\{\s*(\w+)\s*\}\}|\{[{%]").expect("the pattern is valid"));
-        let value = match self.vars.get(name) {
-            None if name == "inventory_hostname" => return Ok(self.host.into()),
-            None => return Err(format!("needs the variable `{name}`, which is not set")),
-            Some(value) => value,
-        };
-        let text = value.to_text().ok_or_else(|| format!("must be text, not {}", value.type_name()))?;
-        let (mut filled, mut copied) = (String::new(), 0);
-        for found in REFERENCE.captures_iter(&text) {
-            let other = found.get(1).ok_or("holds Jinja, of which kflow fills in only a plain {{ name }}")?.as_str();
-            if depth == MAX_REFERENCE_DEPTH || filled.len() > MAX_SETTING_BYTES {
-                return Err("is defined by itself, or by too many other variables".into());
-            }
-            self.read.push(other.into());
-            filled += &text[copied..found.get_match().start()];
-            filled += self.resolve(other, depth + 1)?.as_str();
-            copied = found.get_match().end();
-        }
-        Ok(filled + &text[copied..])
-    }
-
     /// The program that makes the login root, if any does.
-    fn becomes_root(&mut self) -> Result<Option<String>, String> {
+    fn becomes_root(&self) -> Result<Option<String>, String> {
         match self.text(&["ansible_become"])?.map(|flag| flag.to_lowercase()).as_deref() {
             None | Some("false" | "no" | "off" | "n" | "f" | "0") => return Ok(None),
             Some("true" | "yes" | "on" | "y" | "t" | "1") => {}

@@ -52,7 +52,8 @@ impl Reader<'_> {
             Section::Hosts => self.host(line),
             Section::Vars => {
                 let (key, value) = line.split_once('=').ok_or("expected name=value")?;
-                self.draft.group(&self.group).vars.insert(key.trim_end().into(), python::value(value.trim_start()));
+                self.draft
+                    .add_group_vars(&self.group, [(key.trim_end().into(), python::value(value.trim_start()))].into());
                 Ok(())
             }
             Section::Children => {

@@ -1,23 +1,32 @@
 //! Reads the files that give a recipe its inputs: parameter values and Ansible inventories.
 
 mod connection;
+mod files;
 mod ini;
 mod inventory;
 mod pattern;
 mod python;
+mod site;
 mod structured;
+mod variables;
+mod vars;
+mod vault;
 
 use std::fs::File;
-use std::io::{self, Read};
+use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use indexmap::IndexMap;
-use kflow_lang::{Key, Value};
-use kflow_stdlib::formats::{self, Format};
+use kflow_lang::{Inventory, InventoryHost, Value};
 
-pub use inventory::read_inventory;
+pub use site::Site;
+pub use vars::{VarsFile, line_in_vars, read_vars};
+pub use vault::Vault;
 
 const MAX_FILE_BYTES: u64 = 64 << 20;
+
+/// The path that stands for this process's own input.
+pub const STANDARD_INPUT: &str = "/dev/stdin";
 
 type Vars = IndexMap<String, Value>;
 
@@ -35,21 +44,12 @@ impl InputError {
     }
 }
 
-/// Reads parameter values from a TOML, YAML or JSON file. The extension names the format.
-pub fn read_vars(path: &Path) -> Result<IndexMap<String, Value>, InputError> {
-    let format = Format::of_path(path)
-        .ok_or_else(|| InputError::new(path, "the name of a vars file ends in .toml, .yaml, .yml or .json"))?;
-    let text = read_text(path)?;
-    // A failed export leaves an empty file, and the run would go ahead on the defaults.
-    if text.trim().is_empty() {
-        return Err(InputError::new(path, "this file is empty"));
-    }
-    formats::parse(format, &text).and_then(into_vars).map_err(|message| InputError::new(path, message))
-}
-
-/// The line of a vars file on which the part at `keys` stands. A pipe can't be read again, and so has none.
-pub fn line_in_vars(path: &Path, keys: &[Key]) -> Option<usize> {
-    formats::line_of(Format::of_path(path).filter(|_| path.is_file())?, &read_text(path).ok()?, keys)
+/// The short form of [`Site::read`], without a vault. A run keeps this inventory's passwords until it ends, so it can be
+/// resumed without [`crate::SavedRun::with_inventory`].
+pub fn read_inventory(path: &Path) -> Result<Inventory, InputError> {
+    let mut inventory = Site::read(path, None, &Vault::default())?.inventory;
+    inventory.hosts.values_mut().for_each(|host| drop(host.options.shift_remove(InventoryHost::SECRETS)));
+    Ok(inventory)
 }
 
 fn into_vars(value: Value) -> Result<Vars, String> {
@@ -60,17 +60,24 @@ fn into_vars(value: Value) -> Result<Vars, String> {
     }
 }
 
-fn read_text(path: &Path) -> Result<String, InputError> {
-    let mut text = String::new();
-    match File::open(path).and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_string(&mut text)) {
+fn read_bytes(path: &Path) -> Result<Vec<u8>, InputError> {
+    let mut bytes = Vec::new();
+    // A pipe of another user, as under sudo, can be read but not opened again.
+    let source = match path == Path::new(STANDARD_INPUT) {
+        true => Ok(Box::new(std::io::stdin()) as Box<dyn Read>),
+        false => File::open(path).map(|file| Box::new(file) as _),
+    };
+    match source.and_then(|source| source.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)) {
         Ok(length) if length as u64 > MAX_FILE_BYTES => {
             Err(InputError::new(path, format!("this file is over the limit of {} MiB", MAX_FILE_BYTES >> 20)))
         }
-        Ok(_) if text.starts_with("$ANSIBLE_VAULT") => {
-            Err(InputError::new(path, "this file is encrypted with Ansible Vault, which kflow can't read"))
-        }
-        Ok(_) if !text.contains('\0') => Ok(text.trim_start_matches('\u{feff}').to_owned()),
-        Err(error) if error.kind() != io::ErrorKind::InvalidData => Err(InputError::new(path, error)),
+        read => read.map(|_| bytes).map_err(|error| InputError::new(path, error)),
+    }
+}
+
+fn read_text(path: &Path) -> Result<String, InputError> {
+    match String::from_utf8(read_bytes(path)?) {
+        Ok(text) if !text.contains('\0') => Ok(text.trim_start_matches('\u{feff}').to_owned()),
         _ => Err(InputError::new(path, "this file is not UTF-8 text; save it as UTF-8")),
     }
 }

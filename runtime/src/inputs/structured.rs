@@ -34,7 +34,7 @@ impl Reader<'_> {
         for (key, part) in parts {
             let done = match key.as_str() {
                 "hosts" => self.hosts(name, part),
-                "vars" => variables(part).map(|vars| self.draft.group(name).vars.extend(vars)),
+                "vars" => into_vars(part).map(|vars| self.draft.add_group_vars(name, vars)),
                 "children" => named(part).map(|found| children = found),
                 _ => Err("a group holds only `hosts`, `vars` and `children`".into()),
             };
@@ -52,8 +52,8 @@ impl Reader<'_> {
             let in_host = |message| format!("host {name}: {message}");
             match self.host_vars.swap_remove(&name) {
                 // `--list` prints names that are already expanded.
-                Some(listed) => self.draft.add_host(group, &name, variables(listed).map_err(in_host)?)?,
-                None => self.draft.add_hosts(group, &name, &variables(own).map_err(in_host)?)?,
+                Some(listed) => self.draft.add_host(group, &name, into_vars(listed).map_err(in_host)?)?,
+                None => self.draft.add_hosts(group, &name, &into_vars(own).map_err(in_host)?)?,
             }
         }
         Ok(())
@@ -72,26 +72,4 @@ fn named(value: Value) -> Result<Vec<(String, Value)>, String> {
         Value::List(items) => items.iter().map(name).collect(),
         single => Ok(vec![name(&single)?]),
     }
-}
-
-fn variables(value: Value) -> Result<Vars, String> {
-    into_vars(unwrapped(value)?)
-}
-
-/// In JSON, Ansible wraps text that must not be templated, and text that is encrypted.
-fn unwrapped(value: Value) -> Result<Value, String> {
-    Ok(match value {
-        Value::List(items) => Value::List(items.into_iter().map(unwrapped).collect::<Result<_, _>>()?),
-        Value::Map(entries) if entries.contains_key("__ansible_vault") => {
-            return Err("a value is encrypted with Ansible Vault, which kflow can't read".into());
-        }
-        Value::Map(mut entries) => match entries.swap_remove("__ansible_unsafe") {
-            Some(text) => text,
-            None => {
-                let entries = entries.into_iter().map(|(key, value)| Ok((key, unwrapped(value)?)));
-                Value::Map(entries.collect::<Result<_, String>>()?)
-            }
-        },
-        other => other,
-    })
 }

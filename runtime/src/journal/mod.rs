@@ -91,6 +91,10 @@ impl Journal {
 
     pub fn check(&self) -> Result<(), Failure> {
         match &*locked(&self.broken) {
+            Some(why) if why.contains("No space left") || why.contains("uota exceeded") => {
+                Err(Failure::of(FailureKind::Paused, why)
+                    .with_hint("free some space on that disk of this machine, then resume"))
+            }
             Some(why) => Err(Failure::of(FailureKind::Paused, why).with_hint("no change is made without its record")),
             None => Ok(()),
         }

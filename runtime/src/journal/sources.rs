@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use indexmap::IndexMap;
-use kflow_lang::{Input, Inputs, Loader, Plan, Value};
+use kflow_lang::{Input, Inputs, Inventory, InventoryHost, Loader, Plan, Value};
 use serde::{Deserialize, Serialize};
 
 use super::RunFiles;
@@ -85,12 +85,27 @@ impl Sources {
         super::file::read_single(folder.join(file_name(revision)))
     }
 
-    /// The saved inputs. A secret from an inventory that is no longer known is left out, so nothing can use its mark.
-    pub fn inputs(&self, secrets: &Secrets) -> Result<Inputs, Error> {
+    /// The saved inputs. Nothing can use the mark of an inventory's secret that is no longer known. A host's password
+    /// is then taken from `now`, the inventory as it has been read again: the run itself may have changed it.
+    /// Without `now`, the inputs are only for showing, and keep the marks.
+    pub fn inputs(&self, secrets: &Secrets, now: Option<&Inventory>) -> Result<Inputs, Error> {
         let mut inputs: Inputs = secrets.open_partly(&self.inputs).map_err(|why| Error::Refused(why.to_string()))?;
-        for host in inputs.inventory.hosts.values_mut() {
-            host.options.retain(|_, value| *value != Value::from(REDACTED));
-            host.vars.retain(|_, value| !value.to_string().contains(REDACTED));
+        let Some(now) = now else { return Ok(inputs) };
+        let is_lost = |value: &Value| value.to_string().contains(REDACTED);
+        for (name, host) in &mut inputs.inventory.hosts {
+            if let Some(Value::List(listed)) = host.options.get_mut(InventoryHost::SECRETS) {
+                listed.retain(|secret| !is_lost(secret));
+            }
+            for (option, _) in host.options.extract_if(.., |_, value| *value == REDACTED.into()).collect::<Vec<_>>() {
+                let present = now.hosts.get(name).and_then(|host| host.options.get(&option)).cloned();
+                host.options.extend(present.map(|value| (option, value)));
+            }
+            for (name, value) in host.vars.iter_mut().filter(|(_, value)| is_lost(value)) {
+                *value = Value::unusable(format!(
+                    "the variable `{name}` held a secret, which was not saved; give the inventory as it was when the \
+                     run began, with -i and --vault-password-file"
+                ));
+            }
         }
         Ok(inputs)
     }

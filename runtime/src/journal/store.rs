@@ -49,6 +49,7 @@ pub struct SavedRun {
     summary: RunSummary,
     pub(crate) contents: Contents,
     pub(crate) new_values: IndexMap<String, Input>,
+    pub(crate) inventory: kflow_lang::Inventory,
 }
 
 impl Store {
@@ -106,6 +107,7 @@ impl Store {
             summary: RunSummary::new(&contents.header, state),
             contents,
             new_values: IndexMap::new(),
+            inventory: Default::default(),
         })
     }
 
@@ -182,6 +184,11 @@ impl SavedRun {
     /// Gives parameters new values for [`crate::Kflow::resume`], which refuses one that a step that stays has used.
     pub fn with_values(self, new_values: IndexMap<String, Input>) -> Self {
         Self { new_values, ..self }
+    }
+
+    /// Gives the run's inventory as it is now. Only its secrets are used, since none of them was saved.
+    pub fn with_inventory(self, inventory: kflow_lang::Inventory) -> Self {
+        Self { inventory, ..self }
     }
 
     pub fn note(&self, key: &str) -> Option<&serde_json::Value> {

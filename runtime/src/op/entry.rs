@@ -107,6 +107,10 @@ impl Entry {
         self.shared_inode().or(self.places.first().map(String::as_str)).unwrap_or(&self.path)
     }
 
+    pub fn is_kernel_setting(&self) -> bool {
+        self.path.starts_with("/proc/") || self.path.starts_with("/sys/")
+    }
+
     pub fn kind(&self) -> Option<Kind> {
         self.status.as_ref().map(Status::kind)
     }

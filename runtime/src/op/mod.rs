@@ -4,6 +4,7 @@ pub(crate) mod entry;
 pub(crate) mod package;
 mod script;
 pub(crate) mod service;
+pub(crate) mod tree;
 
 use std::sync::Arc;
 
@@ -14,6 +15,7 @@ use package::PackageOp;
 pub use script::Script;
 pub(crate) use script::without_comments;
 use service::ServiceOp;
+use tree::{TreeOp, Uproot};
 
 pub(crate) fn random_name() -> String {
     let mut bytes = [0; 12];
@@ -39,6 +41,7 @@ pub(crate) enum Work {
         #[serde(default)]
         made: bool,
     },
+    Uproot(Uproot),
     Packages(PackageOp),
     Service(ServiceOp),
     Reboot,
@@ -46,6 +49,8 @@ pub(crate) enum Work {
     Here(Box<Op>),
     #[serde(skip)]
     Path(Box<PathOp>),
+    #[serde(skip)]
+    Tree(Box<TreeOp>),
     #[serde(skip)]
     Fetch {
         from: String,
@@ -136,6 +141,13 @@ impl PathOp {
     }
 }
 
+impl Work {
+    /// Whether it only changes paths, which kflow's own program does without a command.
+    pub fn is_about_paths(&self) -> bool {
+        matches!(self, Work::Path(_) | Work::Restore { .. } | Work::Tree(_) | Work::Uproot(_))
+    }
+}
+
 impl Op {
     pub fn script(script: Script) -> Op {
         Op(Work::Script(script))
@@ -156,8 +168,12 @@ impl Op {
 
     /// The path and SHA-256 of the local file that the operation uploads.
     pub fn source(&self) -> Option<(&str, &str)> {
-        let Work::Path(change) = &self.0 else { return None };
-        change.source.as_ref().map(|(path, sum)| (path.as_str(), sum.as_str()))
+        let source = match &self.0 {
+            Work::Path(change) => change.source.as_ref(),
+            Work::Tree(tree) => Some(&tree.source),
+            _ => None,
+        };
+        source.map(|(path, sum)| (path.as_str(), sum.as_str()))
     }
 
     /// What was seen at the path that the operation changes.
@@ -174,6 +190,8 @@ impl Op {
             Work::Script(_) => "run a command".into(),
             Work::Restore { path, made: true, .. } => format!("remove {path}"),
             Work::Restore { path, .. } => format!("restore {path}"),
+            Work::Tree(tree) => format!("copy files into {}", tree.folder),
+            Work::Uproot(tree) => format!("remove what was copied into {}", tree.folder),
             Work::Packages(packages) => packages.describe(),
             Work::Service(service) => service.describe(),
             Work::Reboot => "reboot".into(),

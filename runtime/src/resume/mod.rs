@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use indexmap::IndexMap;
-use kflow_lang::{Input, Loader, Plan};
+use kflow_lang::{Input, Inventory, Loader, Plan};
 
 use crate::builder::Kflow;
 use crate::control::names_step;
@@ -79,7 +79,7 @@ impl Kflow {
         let secrets = Arc::new(Secrets::default());
         header.secrets.keys().for_each(|name| secrets.learn(name, REDACTED));
         let sources = Sources::load(&saved.store.folder_of(&header.id), state.revision.max(1))?;
-        self.replan(sources, &IndexMap::new(), state, &secrets)
+        self.replan(sources, &IndexMap::new(), (state, None), &secrets)
     }
 
     /// Of `values`, it takes those that the recipe has a parameter for.
@@ -87,10 +87,10 @@ impl Kflow {
         &self,
         sources: Sources,
         values: &IndexMap<String, Input>,
-        state: &State,
+        (state, inventory): (&State, Option<&Inventory>),
         secrets: &Arc<Secrets>,
     ) -> Result<Plan, Error> {
-        let mut inputs = sources.inputs(secrets)?;
+        let mut inputs = sources.inputs(secrets, inventory)?;
         inputs.host_order.clone_from(&state.orders);
         let (path, only) = (sources.path.clone(), sources.only.clone());
         if let Some(recipe) = &self.planned {
@@ -112,18 +112,25 @@ impl Kflow {
 
         let secrets = self.secrets_again(header, &with, changes_hosts)?;
         secrets.begin_sitting(state.epoch + 1);
+        secrets.learn_inventory(&saved.inventory, &header.id);
         contents.deposits.iter().for_each(|deposit| secrets.restore(deposit));
         let sources = Sources::load(&files.folder, state.revision.max(1))?;
         let working_folder = sources.working_folder.clone();
         let (forgotten, changed) = values::split(&sources, &saved.new_values, header, &secrets, changes_hosts)?;
-        let saved_plan = self.replan(sources.clone(), &forgotten, state, &secrets)?;
+        let history = (state, Some(&saved.inventory));
+        let saved_plan = self.replan(sources.clone(), &forgotten, history, &secrets)?;
         let plan = match &with.recipe {
             Some(path) => {
                 let path = std::path::absolute(path).map_err(Error::io(path))?;
-                self.replan(sources.corrected(path.to_string_lossy().into_owned()), &saved.new_values, state, &secrets)?
+                self.replan(
+                    sources.corrected(path.to_string_lossy().into_owned()),
+                    &saved.new_values,
+                    history,
+                    &secrets,
+                )?
             }
             None if changed.is_empty() => saved_plan.clone(),
-            None => self.replan(sources, &saved.new_values, state, &secrets)?,
+            None => self.replan(sources, &saved.new_values, history, &secrets)?,
         };
         let changed = values::admit(&saved_plan, &plan, changed, state)?;
         let carriage = carry(state, &saved_plan, with.recipe.as_ref().map(|_| &plan));

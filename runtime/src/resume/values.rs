@@ -22,7 +22,7 @@ pub(super) fn split(
     secrets: &Secrets,
     all_needed: bool,
 ) -> Result<(Values, Values), Error> {
-    let saved = sources.inputs(secrets)?.values;
+    let saved = sources.inputs(secrets, None)?.values;
     let is_forgotten = |name: &String| {
         saved.get(name).is_some_and(|value| text_of(value).contains(REDACTED))
             && !header.secrets.contains_key(&format!("param:{name}"))

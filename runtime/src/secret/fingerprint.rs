@@ -24,6 +24,12 @@ impl Fingerprint {
     }
 }
 
+/// A name by which a secret is recognised when its inventory is read again, and that no other text gets. An inventory
+/// may have thousands, so each costs only as much to guess as it does in Ansible Vault.
+pub(super) fn inventory_name(secret: &str, run: &str) -> String {
+    format!("inventory:{}", derive(secret, run, 10_000))
+}
+
 fn derive(secret: &str, salt: &str, rounds: u32) -> String {
     hex::encode(pbkdf2::pbkdf2_hmac_array::<Sha256, 16>(secret.as_bytes(), salt.as_bytes(), rounds))
 }

@@ -58,6 +58,13 @@ impl Secrets {
         self.known().learn(name, text);
     }
 
+    /// Registers the secrets of an inventory, which is read again on resume.
+    pub fn learn_inventory(&self, inventory: &kflow_lang::Inventory, run: &str) {
+        for text in inventory.secrets() {
+            self.learn(&fingerprint::inventory_name(text, run), text);
+        }
+    }
+
     /// Registers a secret that only this run knows.
     pub fn generate(&self, text: &str) {
         let mut known = self.known();

@@ -39,7 +39,7 @@ impl Sealed {
 /// A sealed value can't be opened.
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum Forgotten {
-    #[error("this needs a secret value that was deleted when the run ended")]
+    #[error("this needs a secret value that was deleted when the run ended, or that its inventory no longer has")]
     Secret,
     #[error("a saved value can't be read: {0}")]
     Shape(#[from] serde_json::Error),

@@ -104,6 +104,10 @@ impl<'a> Applier<'a> {
             Work::Restore { path, change, .. } => {
                 self.simulation.on(self.host, |machine| machine.disk.restore(path, change))
             }
+            Work::Tree(tree) => tree.paths.iter().try_for_each(|change| self.path(self.host, change, None)),
+            Work::Uproot(tree) => self.simulation.on(self.host, |machine| {
+                tree.changes().try_for_each(|(path, change)| machine.disk.restore(path, &change))
+            }),
             Work::Packages(packages) => self.packages(packages),
             Work::Service(service) => self.service(service),
             Work::Reboot => self.reboot(),

@@ -1,5 +1,6 @@
 //! A simulated host, as the interpreter sees it.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -13,7 +14,7 @@ use super::machine::{Machine, Switch};
 use crate::failure::{Failure, FailureKind};
 use crate::host::Route;
 use crate::host::{Armed, Attempt, Deadman, Host, Hosts, Login, ProbeOptions, Question, Release, Search, Settled};
-use crate::op::entry::Entry;
+use crate::op::entry::{Entry, Status};
 use crate::op::{Op, Script};
 use crate::transport::Identity;
 
@@ -26,6 +27,10 @@ impl Hosts for SimulatedHosts {
     fn host(&self, target: &Route) -> Arc<dyn Host> {
         let (simulation, name) = (self.simulation.clone(), target.name.clone());
         Arc::new(Simulated { simulation, name, local: target.local, epoch: self.epoch })
+    }
+
+    fn is_simulated(&self) -> bool {
+        true
     }
 }
 
@@ -88,6 +93,13 @@ impl Host for Simulated {
 
     async fn sight(&self, path: &str, _search: Search) -> Result<Entry, Failure> {
         self.reach(|machine| machine.disk.sight(path))
+    }
+
+    async fn survey(&self, folder: &str, names: &[&str]) -> Result<HashMap<String, Status>, Failure> {
+        self.reach(|machine| {
+            let status = |name: &str| machine.disk.sight(&format!("{folder}/{name}")).ok()?.status;
+            Ok(names.iter().filter_map(|&name| Some((name.to_owned(), status(name)?))).collect())
+        })
     }
 
     async fn read(&self, path: &str, _urgent: bool) -> Result<Vec<u8>, Failure> {

@@ -10,7 +10,7 @@ use kflow_lang::{Args, Diagnostics, Input, Inputs, Inventory, Loader, Plan, SEAR
 use super::Tester;
 use super::lines::{Scope, texts};
 use crate::failure::Failure;
-use crate::inputs::{read_inventory, read_vars};
+use crate::inputs::{Site, VarsFile, Vault};
 use crate::sync::locked;
 
 /// Real files, and an environment that is the same wherever the test runs.
@@ -57,15 +57,25 @@ impl Tester {
         let mut inputs =
             Inputs { use_examples: true, limit: args.text("limit").map(String::from), ..Inputs::default() };
         let unreadable = |error: crate::inputs::InputError| Failure::new(error.to_string());
+        let vault =
+            args.text("vault_password_file").map(|file| Vault::default().with_password_file(near(file).as_ref()));
+        let vault = vault.transpose().map_err(unreadable)?.unwrap_or_default();
+        inputs.inventory = match args.text("inventory") {
+            Some(file) => {
+                let site =
+                    Site::read(near(file).as_ref(), Path::new(recipe.path()).parent(), &vault).map_err(unreadable)?;
+                inputs
+                    .values
+                    .extend(site.parameters(&recipe).into_iter().filter_map(|(name, value)| Some((name, value.ok()?))));
+                site.inventory
+            }
+            None => inventory_of(entries("groups"))?,
+        };
         for file in texts(args, "vars") {
-            let values = read_vars(near(file).as_ref()).map_err(unreadable)?;
+            let values = VarsFile::read(near(file).as_ref(), &vault).map_err(unreadable)?.values;
             inputs.values.extend(values.into_iter().map(|(name, value)| (name, Input::Value(value))));
         }
         inputs.values.extend(entries("set").map(|(name, value)| (name.clone(), Input::Value(value.clone()))));
-        inputs.inventory = match args.text("inventory") {
-            Some(file) => read_inventory(near(file).as_ref()).map_err(unreadable)?,
-            None => inventory_of(entries("groups"))?,
-        };
         Ok(recipe.plan(inputs))
     }
 }

@@ -17,7 +17,12 @@ pub fn line_of(format: Format, text: &str, path: &[Key]) -> Option<usize> {
             Some(text.get(..start)?.matches('\n').count() + 1)
         }
         Format::Yaml => {
-            let error = serde_saphyr::with_deserializer_from_str(text, |document| seek.deserialize(document)).err()?;
+            let error = serde_saphyr::with_deserializer_from_str_with_options(
+                text,
+                super::yaml::options(super::yaml::Tags::Ignore),
+                |document| seek.deserialize(document),
+            )
+            .err()?;
             usize::try_from(error.location()?.line()).ok()
         }
     }

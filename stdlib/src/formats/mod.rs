@@ -21,6 +21,13 @@ type Table = serde_json::Map<String, Data>;
 
 const BYTE_ORDER_MARK: char = '\u{feff}';
 
+const NOT_FINITE: &str = "kflow has no infinite numbers, and no NaN; put the value in quotes";
+
+/// The only keys of the maps that stand for tagged values. Ansible's own JSON has the first two.
+pub const VAULT_TAG: &str = "__ansible_vault";
+pub const UNSAFE_TAG: &str = "__ansible_unsafe";
+pub const UNKNOWN_TAG: &str = "__unknown_tag";
+
 /// A data format.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Format {
@@ -68,6 +75,16 @@ pub fn parse_yaml_1_1(text: &str) -> Result<Value, String> {
     yaml::read_1_1(without_mark(text)).map(Value::from_json).map_err(|error| invalid(Format::Yaml, &error))
 }
 
+/// As [`parse`], but a tagged value becomes a map with [`VAULT_TAG`], [`UNSAFE_TAG`] or [`UNKNOWN_TAG`] as its key.
+pub fn parse_yaml_tagged(text: &str) -> Result<Value, String> {
+    yaml::read_tagged(without_mark(text)).map(Value::from_json).map_err(|error| invalid(Format::Yaml, &error))
+}
+
+/// Both [`parse_yaml_1_1`] and [`parse_yaml_tagged`]. A number that would lose its spelling, such as 1.30, stays text.
+pub fn parse_for_ansible(text: &str) -> Result<Value, String> {
+    yaml::read_for_ansible(without_mark(text)).map(Value::from_json).map_err(|error| invalid(Format::Yaml, &error))
+}
+
 /// `value` as text: JSON on one line, YAML and TOML as a file would hold them.
 pub fn write(format: Format, value: &Value) -> Result<String, String> {
     match (format, value.to_json()?) {
@@ -89,6 +106,13 @@ pub fn edit(
     unset: &[Vec<String>],
 ) -> Result<String, String> {
     let body = without_mark(text);
+    if format == Format::Yaml && yaml::has_several_documents(body) {
+        return Err(
+            "it holds several YAML documents, and kflow edits only a file with one; use `line`, or `file` with \
+                    parse_yaml_all() and to_yaml_all()"
+                .into(),
+        );
+    }
     let before = read_table(format, body)?;
     let mut after = before.clone();
     for path in unset {
@@ -97,17 +121,18 @@ pub fn edit(
     for (key, value) in set {
         merge(after.entry(key).or_insert(Data::Null), value.to_json()?);
     }
-    if after == before {
-        return Ok(text.to_owned());
-    }
-    let plain = body.replace("\r\n", "\n");
-    let mut edited = match format {
+    let saved = body.replace("\r\n", "\n");
+    let plain = match format {
+        Format::Yaml => splice::quote_doubtful(&saved, &Value::Map(set.clone()).to_json()?)?,
+        Format::Json | Format::Toml => saved.clone(),
+    };
+    let edited = match format {
+        _ if after == before && plain == saved => return Ok(text.to_owned()),
+        _ if after == before => plain,
         Format::Toml => toml::edit(&plain, &before, &after)?,
         Format::Json | Format::Yaml => splice::edit(format, &plain, &before, &after)?,
     };
-    if body.split_once('\n').is_some_and(|(first_line, _)| first_line.ends_with('\r')) {
-        edited = edited.replace('\n', "\r\n");
-    }
+    let edited = with_line_ends_of(body, &edited);
     if read_table(format, &edited).as_ref() != Ok(&after) {
         let cause = if format == Format::Yaml { ", as when an anchor or a merge key shares the value" } else { "" };
         return Err(format!(
@@ -117,12 +142,31 @@ pub fn edit(
     Ok(format!("{}{edited}", &text[..text.len() - body.len()]))
 }
 
+/// Gives each line of `edited` the end that it has in `original`, and a new line that of the line above it.
+fn with_line_ends_of(original: &str, edited: &str) -> String {
+    if !original.contains("\r\n") {
+        return edited.into();
+    }
+    let (old, new): (Vec<_>, Vec<_>) = (original.lines().collect(), edited.lines().collect());
+    let saved = original.split_inclusive('\n').filter(|line| line.ends_with('\n'));
+    let ends: Vec<_> = saved.map(|line| if line.ends_with("\r\n") { "\r\n" } else { "\n" }).collect();
+    let mut text = String::new();
+    for operation in similar::capture_diff_slices(similar::Algorithm::Myers, &old, &new) {
+        let was = operation.old_range();
+        for (offset, line) in new[operation.new_range()].iter().enumerate() {
+            let nearest = (was.start + offset).min(was.end.saturating_sub(1));
+            text.extend([line, ends[nearest.min(ends.len() - 1)]]);
+        }
+    }
+    if edited.ends_with('\n') { text } else { text.trim_end_matches(['\r', '\n']).into() }
+}
+
 fn without_mark(text: &str) -> &str {
     text.trim_start_matches(BYTE_ORDER_MARK)
 }
 
 fn invalid(format: Format, error: &str) -> String {
-    format!("not valid {format}: {}", error.trim_end())
+    if error.starts_with(NOT_FINITE) { error.into() } else { format!("not valid {format}: {}", error.trim_end()) }
 }
 
 fn read(format: Format, text: &str, tags: yaml::Tags) -> Result<Data, String> {
@@ -130,7 +174,7 @@ fn read(format: Format, text: &str, tags: yaml::Tags) -> Result<Data, String> {
     let data = match format {
         Format::Json => json::read(text),
         Format::Yaml => yaml::read(text, tags),
-        Format::Toml => toml::read(&text.replace("\r\n", "\n")),
+        Format::Toml => toml::read(&text.replace("\r\n", "\n"), tags == yaml::Tags::Ignore),
     };
     data.map_err(|error| invalid(format, &error))
 }

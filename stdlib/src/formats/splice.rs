@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use serde::Serialize;
 use serde_json::ser::{PrettyFormatter, Serializer};
-use serde_saphyr::granit_parser::{Event, Parser, ScalarStyle, StructureStyle};
+use serde_saphyr::granit_parser::{Event, ScalarStyle, StructureStyle};
 
 use super::{Data, Format, Table, yaml};
 
@@ -14,6 +14,8 @@ struct Node {
     range: Range<usize>,
     /// The entries, if it is a map.
     entries: Vec<Entry>,
+    /// The items, if it is a list.
+    items: Vec<Node>,
     /// It is written in brackets.
     flow: bool,
     /// Its text, if it is a scalar.
@@ -51,15 +53,35 @@ pub fn edit(format: Format, text: &str, before: &Table, after: &Table) -> Result
     Ok(format!("{}{replacement}{}", &text[..range.start], &text[range.end..]))
 }
 
+/// Puts quotes around the strings of `wanted` that YAML has bare, where a reader of YAML 1.1 takes them for something
+/// else, as it does `NO` and `0644`.
+pub fn quote_doubtful(text: &str, wanted: &Data) -> Result<String, String> {
+    let mut pending: Vec<(&Node, &Data)> = Vec::new();
+    let (root, mut doubtful) = (outline(text)?, Vec::new());
+    pending.extend(root.iter().map(|root| (root, wanted)));
+    while let Some((node, wanted)) = pending.pop() {
+        pending.extend(node.entries.iter().filter_map(|entry| Some((&entry.value, wanted.get(entry.name())?))));
+        pending.extend(node.items.iter().zip(wanted.as_array().into_iter().flatten()));
+        let is_bare = wanted.as_str().is_some_and(|word| !word.is_empty() && *word == text[node.range.clone()]);
+        if is_bare && yaml::write(wanted)?.starts_with(['"', '\'']) && yaml::may_be_misread(&text[node.range.clone()]) {
+            doubtful.push((node.range.clone(), wanted.to_string()));
+        }
+    }
+    doubtful.sort_by_key(|(range, _)| std::cmp::Reverse(range.start));
+    let mut text = text.to_owned();
+    doubtful.into_iter().for_each(|(range, quoted)| text.replace_range(range, &quoted));
+    Ok(text)
+}
+
 /// The position of every key and value in the first document.
 fn outline(text: &str) -> Result<Option<Node>, String> {
     // Each open collection, with the children that it has so far.
     let mut open: Vec<(Node, Vec<Node>)> = Vec::new();
     let mut last_end = 0;
-    for parsed in Parser::new_from_str(text) {
+    for parsed in yaml::events(text) {
         let (event, span) = parsed.map_err(|error| format!("this file's layout can't be edited: {error}"))?;
         let range = span.byte_range().unwrap_or(last_end..last_end);
-        let mut node = Node { range: range.clone(), entries: Vec::new(), flow: false, scalar: None };
+        let mut node = Node { range: range.clone(), entries: Vec::new(), items: Vec::new(), flow: false, scalar: None };
         match event {
             Event::MappingStart { style, .. } | Event::SequenceStart { style, .. } => {
                 node.flow = style == StructureStyle::Flow;
@@ -70,7 +92,10 @@ fn outline(text: &str) -> Result<Option<Node>, String> {
                 let Some((collection, children)) = open.pop() else { continue };
                 node = collection;
                 node.range.end = if node.flow { range.start + 1 } else { last_end };
-                let mut children = children.into_iter().filter(|_| matches!(event, Event::MappingEnd { .. }));
+                let mut children = children.into_iter();
+                if matches!(event, Event::SequenceEnd { .. }) {
+                    node.items = children.by_ref().collect();
+                }
                 while let (Some(key), Some(value)) = (children.next(), children.next()) {
                     node.entries.push(Entry { key, value });
                 }

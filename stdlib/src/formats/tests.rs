@@ -74,7 +74,9 @@ fn yaml_that_shares_values_is_edited_only_where_that_is_safe() {
     let shared = "base: &base\n  port: 1\nsite:\n  <<: *base\n";
     assert_edit(Yaml, shared, json!({ "site": { "port": 2 } }), &[], &format!("{shared}  port: 2\n"));
     assert!(try_edit(Yaml, shared, &json!({ "base": { "port": 2 } }), &[]).unwrap_err().contains("anchor"));
-    assert!(try_edit(Yaml, "a: 1\n---\nb: 2\n", &json!({ "a": 2 }), &[]).unwrap_err().contains("document"));
+    assert!(
+        try_edit(Yaml, "a: 1\n---\nb: 2\n", &json!({ "a": 2 }), &[]).unwrap_err().contains("several YAML documents")
+    );
 }
 
 #[test]
@@ -90,6 +92,31 @@ fn json_keeps_indentation_and_the_spelling_of_numbers() {
     assert_edit(Json, "", json!({ "a": 1 }), &[], "{\n  \"a\": 1\n}\n");
     assert_edit(Json, "{}", json!({ "a": 1 }), &[], "{\n  \"a\": 1\n}\n");
     assert_edit(Json, "{\"a\":1,\"b\":2}", json!({ "b": 3 }), &["a"], "{\"b\":3}\n");
+}
+
+#[test]
+fn a_string_that_yaml_1_1_would_misread_gets_quotes() {
+    let set = json!({ "country": "NO", "modes": ["0644", "a"], "url": "http://a:80" });
+    let rest = "url: http://a:80\nother: NO\n";
+    assert_edit(
+        Yaml,
+        &format!("country: NO # c\nmodes: [0644, a]\n{rest}"),
+        set,
+        &[],
+        &format!("country: \"NO\" # c\nmodes: [\"0644\", a]\n{rest}"),
+    );
+}
+
+#[test]
+fn comments_line_ends_and_infinities_outlast_an_edit() {
+    assert_edit(Toml, "# licence\n\na = 1\nb = inf\n", json!({}), &["a"], "# licence\n\nb = inf\n");
+    let comments = format!("a:\n{}  - .inf\n", "# c\n".repeat(2000));
+    assert_edit(Yaml, &comments, json!({ "b": 1 }), &[], &format!("{comments}b: 1\n"));
+    let mixed = try_edit(Toml, "a = 1\nb = 2\r\nc = 3\nd = 4\r\n", &json!({ "b": 5, "e": 6 }), &[]);
+    assert_eq!(mixed.unwrap(), "a = 1\nb = 5\r\nc = 3\nd = 4\r\ne = 6\r\n");
+    for (format, text) in [(Toml, "a = inf"), (Yaml, "a: .inf")] {
+        assert!(parse(format, text).unwrap_err().starts_with("kflow has no infinite numbers"));
+    }
 }
 
 #[test]

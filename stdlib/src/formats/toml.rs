@@ -4,8 +4,9 @@ use toml_edit::{DocumentMut, InlineTable, Item, TableLike, Value as Toml};
 
 use super::{Data, Table};
 
-pub fn read(text: &str) -> Result<Data, String> {
-    from_toml(&Toml::InlineTable(document(text)?.into_table().into_inline_table()))
+/// For an edit, `inf` and `nan` are text, and so stay as they are unless they are set.
+pub fn read(text: &str, for_edit: bool) -> Result<Data, String> {
+    from_toml(&Toml::InlineTable(document(text)?.into_table().into_inline_table()), for_edit)
 }
 
 /// Rewrites the entries of `text`, which holds `before`, that differ in `after`.
@@ -19,7 +20,11 @@ pub fn edit(text: &str, before: &Table, after: &Table) -> Result<String, String>
         String::new()
     };
     patch(document.as_table_mut(), false, before, after)?;
-    Ok(format!("{heading}{document}"))
+    let edited = format!("{heading}{document}");
+    // To the parser, the comment that opens a file belongs to its first key, and goes with it.
+    let opening = text.split_inclusive('\n').take_while(|line| line.trim().is_empty() || line.trim().starts_with('#'));
+    let opening: String = opening.collect();
+    Ok(if edited.contains(opening.trim()) { edited } else { opening + edited.trim_start_matches('\n') })
 }
 
 /// The error gives a position but not the line, which may hold a secret.
@@ -31,17 +36,20 @@ fn document(text: &str) -> Result<DocumentMut, String> {
     })
 }
 
-fn from_toml(value: &Toml) -> Result<Data, String> {
+fn from_toml(value: &Toml, for_edit: bool) -> Result<Data, String> {
     Ok(match value {
         Toml::String(text) => text.value().as_str().into(),
         Toml::Integer(number) => (*number.value()).into(),
         Toml::Float(number) if number.value().is_finite() => (*number.value()).into(),
-        Toml::Float(number) => return Err(format!("{} is not a finite number", number.value())),
+        Toml::Float(number) if for_edit => format!("the number {}", number.value()).into(),
+        Toml::Float(_) => return Err(super::NOT_FINITE.into()),
         Toml::Boolean(flag) => (*flag.value()).into(),
         Toml::Datetime(time) => time.value().to_string().into(),
-        Toml::Array(items) => Data::Array(items.iter().map(from_toml).collect::<Result<_, _>>()?),
+        Toml::Array(items) => {
+            Data::Array(items.iter().map(|item| from_toml(item, for_edit)).collect::<Result<_, _>>()?)
+        }
         Toml::InlineTable(table) => {
-            let entries = table.iter().map(|(key, value)| Ok((key.to_owned(), from_toml(value)?)));
+            let entries = table.iter().map(|(key, value)| Ok((key.to_owned(), from_toml(value, for_edit)?)));
             Data::Object(entries.collect::<Result<_, String>>()?)
         }
     })

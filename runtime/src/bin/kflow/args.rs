@@ -125,9 +125,13 @@ pub struct ValueArgs {
     /// Give a parameter; wins over --vars and over KFLOW_PARAM_NAME in the environment
     #[arg(long, value_name = "NAME=VALUE", value_parser = assignment)]
     pub set: Vec<(String, String)>,
-    /// Read parameters from TOML, YAML or JSON; a later file wins
-    #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath)]
+    /// Read parameters from TOML, YAML or JSON, or from standard input with `-`; a later file wins
+    #[arg(long, value_name = "FILE", value_parser = file_or_input, value_hint = ValueHint::FilePath)]
     pub vars: Vec<PathBuf>,
+    /// Open Ansible Vault with the password in this file, or that this script prints
+    #[arg(long, value_name = "FILE", env = "ANSIBLE_VAULT_PASSWORD_FILE", hide_env_values = true)]
+    #[arg(value_parser = file_or_input, value_hint = ValueHint::FilePath)]
+    pub vault_password_file: Vec<PathBuf>,
 }
 
 #[derive(Args)]
@@ -322,6 +326,9 @@ pub struct SavedRunArgs {
     /// Print one JSON event a line
     #[arg(long)]
     pub json: bool,
+    /// Take the inventory's secrets from here, if it has moved
+    #[arg(short, long, value_name = "FILE", value_hint = ValueHint::FilePath)]
+    pub inventory: Option<PathBuf>,
     #[command(flatten)]
     pub secrets: ValueArgs,
     #[command(flatten)]
@@ -432,6 +439,14 @@ pub struct DocArgs {
     /// Print Markdown
     #[arg(long, requires = "topic")]
     pub markdown: bool,
+}
+
+fn file_or_input(text: &str) -> Result<PathBuf, std::convert::Infallible> {
+    Ok(match (text, text.strip_prefix("~/").zip(std::env::home_dir())) {
+        ("-", _) => kflow::inputs::STANDARD_INPUT.into(),
+        (_, Some((rest, home))) => home.join(rest),
+        _ => text.into(),
+    })
 }
 
 fn assignment(text: &str) -> Result<(String, String), &'static str> {

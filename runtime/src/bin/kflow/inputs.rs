@@ -1,10 +1,12 @@
-//! Gathers parameters from the environment, vars files, `--set` and the keyboard, each winning over the one before.
+//! Gathers parameters from `group_vars`, the environment, vars files, `--set` and the keyboard, each winning over the one before.
 
+use std::collections::BTreeMap;
 use std::env;
-use std::path::{self, PathBuf};
+use std::path::{self, Path, PathBuf};
+use std::sync::{Arc, Mutex};
 
 use indexmap::IndexMap;
-use kflow::inputs::{line_in_vars, read_inventory, read_vars};
+use kflow::inputs::{Site, VarsFile, Vault, line_in_vars};
 use kflow::lang::{Input, Param, did_you_mean};
 use kflow::{Inputs, Recipe, SavedRun, Type, Value};
 use sha2::{Digest, Sha256};
@@ -12,9 +14,9 @@ use sha2::{Digest, Sha256};
 use crate::args::{InputArgs, ValueArgs};
 use crate::context::Context;
 use crate::keyboard::{self, Echo};
-use crate::output;
 use crate::refusal::Refusal;
 use crate::settings::{FileValues, Settings};
+use crate::{output, vault};
 
 const PREFIX: &str = "KFLOW_PARAM_";
 
@@ -26,6 +28,7 @@ pub struct Gathered<T> {
 
 #[derive(PartialEq)]
 pub enum Origin {
+    Inventory,
     Environment,
     File(PathBuf),
     Flag,
@@ -41,22 +44,57 @@ pub fn for_recipe(
     use_examples: bool,
 ) -> Result<Gathered<Inputs>, Refusal> {
     let names: Vec<&str> = recipe.params().iter().map(|param| param.name.as_str()).collect();
-    let given = read(&names, &args.values)?;
+    let vault = vault::open(&args.values.vault_password_file)?;
+    let read_site = |path: &PathBuf| Site::read(path, Path::new(recipe.path()).parent(), vault);
+    let site = args.inventory.as_ref().map(read_site).transpose().map_err(Refusal::new)?;
+    let mut given = read(&names, &args.values, vault)?;
+    if let Some(site) = &site {
+        site.warnings.iter().for_each(|warning| output::warn(context, warning));
+        add_group_vars(context, site, recipe, &mut given)?;
+    }
     let mistakes = [unknown_names(recipe, &names, &given), misfits(recipe, &given)].concat();
     if !mistakes.is_empty() {
         return Err(Refusal::new(mistakes.join("\n")));
     }
     let is_secret = |name: &str| recipe.params().iter().any(|param| param.name == name && param.kind == Type::Secret);
     let secret_files = secret_files(context, &given, is_secret);
+    for file in &args.values.vars {
+        for name in vars_file(file, vault)?.decrypted.iter().filter(|name| !is_secret(name)) {
+            let why = "was encrypted, but its type is not `secret`, so it is shown and saved like any parameter";
+            output::warn(context, &format!("{}: `{name}` {why}", file.display()));
+        }
+    }
 
     let mut inputs = Inputs::new();
     inputs.values = given.into_iter().map(|(name, (input, _))| (name, input)).collect();
     inputs.limit.clone_from(&args.limit);
     inputs.use_examples = use_examples;
-    if let Some(path) = &args.inventory {
-        inputs.inventory = read_inventory(path).map_err(Refusal::new)?;
-    }
+    inputs.inventory = site.map(|site| site.inventory).unwrap_or_default();
     Ok(Gathered { values: inputs, secret_files })
+}
+
+fn add_group_vars(context: &Context, site: &Site, recipe: &Recipe, given: &mut Given) -> Result<(), Refusal> {
+    for (name, value) in site.parameters(recipe) {
+        match value {
+            _ if given.contains_key(&name) => {}
+            Ok(Input::Value(ref value)) if let Some(why) = value.why_unusable() => {
+                return Err(Refusal::new(format!("the parameter `{name}` comes from group_vars: {why}")));
+            }
+            Ok(input) => drop(given.insert(name, (input, Origin::Inventory))),
+            Err(why) => output::warn(context, &why),
+        }
+    }
+    Ok(())
+}
+
+/// Each is read once, since a pipe can't be read again.
+fn vars_file(path: &Path, vault: &Vault) -> Result<Arc<VarsFile>, Refusal> {
+    static READ: Mutex<BTreeMap<PathBuf, Arc<VarsFile>>> = Mutex::new(BTreeMap::new());
+    let mut read = READ.lock().expect("not poisoned");
+    if !read.contains_key(path) {
+        read.insert(path.into(), VarsFile::read(path, vault).map_err(Refusal::new)?.into());
+    }
+    Ok(read[path].clone())
 }
 
 /// Asks for what is missing, if someone is there. Planning lists whatever is missing still.
@@ -102,10 +140,11 @@ pub fn file_values(recipe: &Recipe, args: &ValueArgs) -> FileValues {
     let is_plain =
         |name: &String| recipe.params().iter().any(|param| param.name == *name && param.kind != Type::Secret);
     let of_file = |file: &PathBuf| {
-        let values = read_vars(file).ok()?.into_iter().filter(|(name, _)| is_plain(name));
-        Some((path::absolute(file).ok()?, values.map(|(name, value)| (name, value_hash(&value))).collect()))
+        let read = vars_file(file, vault::open(&args.vault_password_file).ok()?).ok()?;
+        let values = read.values.clone().into_iter().filter(|(name, _)| is_plain(name));
+        Some((vault::lasting_path(file)?, values.map(|(name, value)| (name, value_hash(&value))).collect()))
     };
-    args.vars.iter().filter(|file| file.is_file()).filter_map(of_file).collect()
+    args.vars.iter().filter_map(of_file).collect()
 }
 
 /// What `--set` gives a saved run, secrets aside, and with `from_files` what is new in the vars files.
@@ -127,9 +166,28 @@ pub fn new_values(saved: &SavedRun, settings: &Settings, given: &Given, from_fil
     new.map(|(name, (input, _))| (name.clone(), input.clone())).collect()
 }
 
-/// All that is given to a saved run now.
-pub fn given_again(saved: &SavedRun, args: &ValueArgs) -> Result<Given, Refusal> {
-    read(&saved.secret_params().iter().map(String::as_str).collect::<Vec<_>>(), args)
+/// All that is given to a saved run now, and the run with the secrets of its inventory.
+pub fn given_again(
+    context: &Context,
+    saved: SavedRun,
+    args: &ValueArgs,
+    inventory: Option<&Path>,
+) -> Result<(SavedRun, Given), Refusal> {
+    let sources = Settings::of(&saved)?.secret_sources;
+    let still_there: Vec<_> = sources.password_files.iter().filter(|file| file.exists()).cloned().collect();
+    let vault = if args.vault_password_file.is_empty() {
+        &still_there
+            .iter()
+            .try_fold(Vault::default(), |vault, file| vault.with_password_file(file))
+            .map_err(Refusal::new)?
+    } else {
+        vault::open(&args.vault_password_file)?
+    };
+    let inventory = sources.inventory(context, inventory, vault)?;
+    let mut given: Given =
+        sources.parameters(&inventory).map(|(name, input)| (name, (input, Origin::Inventory))).collect();
+    given.extend(read(&saved.secret_params().iter().map(String::as_str).collect::<Vec<_>>(), args, vault)?);
+    Ok((saved.with_inventory(inventory), given))
 }
 
 /// The secret parameters of a saved run.
@@ -175,7 +233,7 @@ pub fn variable_for(name: &str) -> String {
     format!("{PREFIX}{}", name.to_uppercase())
 }
 
-fn read(names: &[&str], args: &ValueArgs) -> Result<Given, Refusal> {
+fn read(names: &[&str], args: &ValueArgs, vault: &Vault) -> Result<Given, Refusal> {
     let mut given = Given::new();
     for &name in names {
         let variable = variable_for(name);
@@ -185,7 +243,7 @@ fn read(names: &[&str], args: &ValueArgs) -> Result<Given, Refusal> {
         }
     }
     for file in &args.vars {
-        let values = read_vars(file).map_err(Refusal::new)?;
+        let values = vars_file(file, vault)?.values.clone();
         given.extend(values.into_iter().map(|(name, value)| (name, (Input::Value(value), Origin::File(file.clone())))));
     }
     given.extend(args.set.iter().map(|(name, text)| (name.clone(), (Input::Text(text.clone()), Origin::Flag))));
@@ -197,8 +255,7 @@ fn secret_files(context: &Context, given: &Given, is_secret: impl Fn(&str) -> bo
     let mut files = indexmap::IndexSet::new();
     for (name, (_, origin)) in given.iter().filter(|(name, _)| is_secret(name)) {
         match origin {
-            // A pipe, as in `--vars <(sops -d vars.yaml)`, can't be read a second time.
-            Origin::File(file) if file.is_file() => files.extend(path::absolute(file)),
+            Origin::File(file) => files.extend(vault::lasting_path(file)),
             Origin::Flag => output::warn(
                 context,
                 &format!("other users can see --set {name} in `ps`; prefer {}", variable_for(name)),
@@ -218,6 +275,7 @@ fn misfits(recipe: &Recipe, given: &Given) -> Vec<String> {
         for misfit in field.misfits(input) {
             has_inside |= !field.shape.is_plain();
             let place = match origin {
+                Origin::Inventory => "group_vars".to_owned(),
                 Origin::Environment => variable_for(&field.param.name),
                 Origin::File(file) => match line_in_vars(file, &misfit.path) {
                     Some(line) => format!("{}:{line}", file.display()),

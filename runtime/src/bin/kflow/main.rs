@@ -11,6 +11,7 @@ mod screen;
 mod session;
 mod settings;
 mod signals;
+mod vault;
 
 use std::process::ExitCode;
 

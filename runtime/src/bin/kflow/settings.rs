@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::args::PaceArgs;
 use crate::refusal::Refusal;
+use crate::vault::SecretSources;
 
 pub type FileValues = BTreeMap<PathBuf, BTreeMap<String, String>>;
 
@@ -62,6 +63,8 @@ pub struct Settings {
     /// The words that begin the run anew, without `--limit` and without secrets.
     #[serde(default)]
     pub command_line: Vec<String>,
+    #[serde(default)]
+    pub secret_sources: SecretSources,
 }
 
 #[derive(Serialize, Deserialize)]

@@ -12,7 +12,7 @@ use super::describe::{describe, look};
 use super::interpret::{self, At, Mode, Stopwatch};
 use super::run::{StepRun, Stop};
 use super::settle::{Way, judge_lost, settled_line};
-use super::{health, replay, restart};
+use super::{health, lockout, replay, restart};
 use crate::action::{Action, Change};
 use crate::event::Status;
 use crate::exec::context::paused;
@@ -45,6 +45,7 @@ pub(in crate::exec) async fn go_forward(step: &mut StepRun) -> Result<Box<Finish
             return Err(paused("the run stopped while this step waited for its lock").into());
         }
         interpret::lines(step, &mut Apply { deadman, ..Apply::new(Way::Forward) }, &body.routine.lines).await?;
+        lockout::require_way_in(step).await?;
         deadman::keep_change(step).await?;
         Ok(restart::clear(step).await?)
     };
@@ -117,6 +118,7 @@ impl Apply {
                 deadman: self.deadman.as_mut().map(|deadman| (deadman, at.line.id)),
             };
             let applied = attempt(step, ticket, &change).await?;
+            lockout::notice(step, &change);
             step.report_change(summary, diff);
             if let Some(change) = step.product.changes.last_mut().filter(|_| !step.secrecy.withholds) {
                 change.output =

@@ -8,6 +8,7 @@ pub(super) mod deadman;
 mod describe;
 pub(super) mod health;
 pub(super) mod interpret;
+mod lockout;
 mod memory;
 pub(super) mod observe;
 pub(super) mod predict;

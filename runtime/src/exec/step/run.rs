@@ -66,6 +66,8 @@ pub(in crate::exec) struct Product {
     pub changes: Vec<ChangeReport>,
     pub findings: Vec<Finding>,
     pub outputs: BTreeMap<String, Sealed>,
+    /// The hosts on which a change may bear on kflow's own login.
+    pub logins_changed: std::collections::BTreeSet<String>,
 }
 
 /// Why a list of lines ended before its last.

@@ -14,7 +14,7 @@ use crate::exec::step::predict::{Predict, preview};
 use crate::exec::step::run::{StepRun, Stop};
 use crate::exec::step::settle;
 use crate::failure::Failure;
-use crate::host::{Host, Rewind, Rewound};
+use crate::host::{Host, Rewind};
 use crate::journal::node::{DeadmanStatus, Entry};
 use crate::journal::record::{End, Undo, UndoChange};
 use crate::op::Work;
@@ -131,15 +131,27 @@ impl Foresight {
         };
         let footprint = match work {
             Work::Restore { path, .. } => Footprint::Path(path),
+            Work::Uproot(tree) => Footprint::Path(&tree.folder),
             _ => Footprint::Opaque,
         };
         if let Some(outlook) = &mut step.eval.outlook {
             outlook.predict(&context.forecast, &step.eval.id, &change.host, footprint, false);
         }
-        let Work::Restore { path, change: note, epoch, .. } = work else { return Ok(()) };
+        let (changes, epoch) = match work {
+            Work::Restore { path, change, epoch, .. } => (vec![(path.as_str(), change.clone())], *epoch),
+            Work::Uproot(tree) => (tree.changes().collect(), tree.epoch),
+            _ => return Ok(()),
+        };
         let machine = host.login().await?.machine.clone();
         let rewind = locked(&self.rewinds).entry(machine).or_default().clone();
-        let Rewound { is_needless, contents, obstacles } = rewind.lock().await.undo(&*host, path, note, *epoch).await?;
+        let (mut is_needless, mut contents, mut obstacles) = (true, None, Vec::new());
+        for (path, note) in &changes {
+            let rewound = rewind.lock().await.undo(&*host, path, note, epoch).await?;
+            is_needless &= rewound.is_needless;
+            contents = rewound.contents.filter(|_| matches!(work, Work::Restore { .. }));
+            obstacles.extend(rewound.obstacles);
+        }
+        let path = changes.first().map_or("", |(path, _)| path);
         for (culprit, why) in obstacles {
             let name = culprit.rsplit('/').next().unwrap_or(&culprit);
             match context.forecast.command_naming(&change.host, name) {

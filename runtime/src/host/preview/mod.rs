@@ -10,7 +10,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use kflow_lang::{CommandResult, Value};
 use overlay::{Overlay, Verdict};
-pub(crate) use rewind::{Rewind, Rewound};
+pub(crate) use rewind::Rewind;
 
 use super::interface::{
     Armed, Attempt, Deadman, Host, Hosts, Login, Note, Prefetch, ProbeOptions, Release, Search, Settled, StandIn,
@@ -19,7 +19,7 @@ use super::interface::{
 use super::paths::{MOST_LINKS, too_many_links};
 use crate::failure::Failure;
 use crate::host::Route;
-use crate::op::entry::{Access, Entry, Kind, link_destination};
+use crate::op::entry::{Access, Entry, Kind, Status, link_destination};
 use crate::op::{Op, Script, Work};
 use crate::sync::locked;
 use crate::transport::Identity;
@@ -152,6 +152,11 @@ impl Host for Preview {
         Err(too_many_links(path))
     }
 
+    /// It shows nothing that is pending, so the caller looks again where [`Host::is_pretended`].
+    async fn survey(&self, folder: &str, names: &[&str]) -> Result<HashMap<String, Status>, Failure> {
+        self.real.survey(folder, names).await
+    }
+
     async fn read(&self, path: &str, urgent: bool) -> Result<Vec<u8>, Failure> {
         match self.pending_file(path).await? {
             Ok(mut entry) => Ok(self.real.content(&mut entry).await?.to_vec()),
@@ -239,6 +244,9 @@ impl Host for Preview {
             Work::Path(change) => {
                 let accounts = self.login.get().map(|login| (login.user.clone(), login.group.clone()));
                 locked(&self.overlay).add(change, accounts.unwrap_or_default());
+            }
+            Work::Tree(tree) => {
+                tree.paths.iter().for_each(|path| self.pretend(&Op(Work::Path(Box::new(path.clone())))))
             }
             Work::Fetch { write, .. } => self.here().pretend(&Op(Work::Path(write.clone()))),
             _ => locked(&self.overlay).others.push(op.clone()),

@@ -59,7 +59,7 @@ impl Rewind {
         let backup = Some(backup).filter(|_| before != "absent");
         match (how.as_str(), inode(&own).zip(backup.clone())) {
             ("", _) => return Ok(rewound),
-            ("attributes", _) => {
+            ("attributes" | "setting", _) => {
                 self.attributes.extend(inode(&now).map(|inode| (inode, before)));
                 return Ok(rewound);
             }

@@ -168,6 +168,8 @@ k_swap_content() {
     fi
     # Only root can give a file away, so another user's file is written in place.
     [ -n "$k_wanted_owner" ] || [ "$k_owner" = "$k_old_owner" ] || k_in_place=1
+    # So is one whose mode the file system would not give to the new file.
+    [ -n "$k_wanted_mode" ] || [ "$k_mode" = "$k_old_mode" ] || k_in_place=1
     k_back_up && k_write_note replace "$k_before" "$k_after" && k_sync "$k_new" "$k_backup" "$k_note" || return
     # shellcheck disable=SC3013 # POSIX has -ef and -nt since 2024, and every shell long before.
     if [ ! "$k_path" -ef /proc/self/fd/5 ] || { [ "$k_path" -nt "$k_backup" ] && [ "$k_path" -nt "$k_note" ]; }; then

@@ -104,3 +104,34 @@ k_hash_sized() {
 k_digest() {
     k_require_file "$1" && k_size=$(stat -L -c %s "$1") && k_hash_sized "$1" "$k_size" && k_say sum "$k_sum"
 }
+
+# k_survey FOLDER NAME...: describes those that exist. Each name starts with `./`.
+k_survey() (
+    cd "$1" 2>/dev/null || exit 0
+    shift
+    k_files='' k_targets=''
+    for k_name; do
+        if [ -L "$k_name" ]; then
+            k_target=$(readlink "$k_name")
+            k_targets=$k_targets$k_name$k_nl${k_target%%"$k_nl"*}$k_nl
+        elif [ -f "$k_name" ]; then
+            k_files=$k_files$k_name$k_nl
+        fi
+    done
+    k_say links "$k_targets"
+    stat -c '%s:%f:%u:%g:%U:%G:%h:%d,%i:%n' "$@" >&3 2>/dev/null
+    k_say stat
+    set -f
+    IFS=$k_nl
+    # shellcheck disable=SC2086 # One name a line.
+    [ -z "$k_files" ] || sha256sum $k_files >&3 2>/dev/null
+    k_say sums
+)
+
+# k_disks PATH...: for the disk of each, its free and total inodes, and what `df` says.
+k_disks() {
+    for k_path; do
+        until [ -z "$k_path" ] || [ -d "$k_path" ]; do k_path=${k_path%/*}; done
+        k_say disk "$(stat -f -c '%d %c' "$k_path/")$k_nl$(df -Pk "$k_path/" | tail -n 1)"
+    done 2>/dev/null
+}

@@ -67,13 +67,25 @@ k_put_back_removed() {
         k_refill
     elif k_can_link_here; then
         mv "$k_backup" "$k_path"
-    elif cp -a "$k_backup" "$k_new" && { sync -f "$k_folder" 2>/dev/null || sync; } && mv "$k_new" "$k_path"; then
+    elif k_copy_tree_back && { sync -f "$k_folder" 2>/dev/null || sync; } && mv "$k_new" "$k_path"; then
         k_delete "$k_backup"
     else
         k_delete "$k_new"
         return 1
     fi
 }
+
+# As in k_copy_back, a refused mode does no harm if the copy is right all the same.
+k_copy_tree_back() {
+    cp -a "$k_backup" "$k_new" && return
+    k_original=$(k_survey_tree "$k_backup" && k_sum_tree "$k_backup") &&
+        [ "$k_original" = "$(k_survey_tree "$k_new" && k_sum_tree "$k_new")" ]
+}
+
+k_sum_tree() (
+    [ -d "$1" ] || exec sha256sum <"$1"
+    cd "$1" && k_listing=$(find . -type f -exec sha256sum {} +) && printf '%s\n' "$k_listing" | sort
+)
 
 # Part of the tree could not be deleted, so the rest is copied back around it.
 k_refill() {

@@ -4,7 +4,7 @@
 # Sets k_how, k_before and k_after from the note's last whole entry. Fails if the change never began.
 k_read_note() {
     k_how=''
-    [ -e "$k_note" ] || return 1
+    [ -e "$k_note" ] || { k_read_listed_note; return; }
     while IFS= read -r k_first && IFS= read -r k_second && IFS= read -r k_third; do
         k_how=$k_first k_before=$k_second k_after=$k_third
     done <"$k_note"
@@ -23,6 +23,7 @@ k_compare() {
             if ! k_exists "$k_path"; then k_stand=after; elif ! k_exists "$k_backup"; then k_stand=before; fi
             return
             ;;
+        setting) k_compare_setting; return ;;
         attributes) k_attributes "$k_path" || return ;;
         *) k_fingerprint "$k_path" || return ;;
     esac
@@ -83,6 +84,7 @@ k_restore() {
         before:*) ;;
         after:directory) rmdir "$k_path" || k_drift "$k_path is not empty, so it stays" ;;
         after:attributes) k_put_back_attributes ;;
+        after:setting) k_write_setting "${k_before#=}" ;;
         after:remove) k_put_back_removed ;;
         after:overwrite) k_check_backup && k_put_back_content ;;
         after:replace) if [ "$k_before" = absent ]; then rm -f "$k_path"; else k_check_backup && k_put_back_file; fi ;;
@@ -117,12 +119,18 @@ k_put_back_content() {
     touch -r "$k_backup" "$k_path" 2>/dev/null || true
 }
 
+# Some shares refuse to set the very mode that they give every file, so what counts is the copy that cp leaves.
+k_copy_back() {
+    k_complaint=$(cp -a "$k_backup" "$k_new" 2>&1) && return
+    k_fingerprint "$k_new" && [ "$k_is" = "$k_before" ] || k_fail "$k_complaint"
+}
+
 k_put_back_file() {
     rm -f "$k_new"
     if [ -L "$k_backup" ]; then
         cp -a "$k_backup" "$k_new"
     else
-        { ln "$k_backup" "$k_new" 2>/dev/null || cp -a "$k_backup" "$k_new"; } && sync "$k_new"
+        { ln "$k_backup" "$k_new" 2>/dev/null || k_copy_back; } && sync "$k_new"
     fi && k_rename_into_place && return
     rm -f "$k_new"
     return 1
@@ -145,7 +153,7 @@ k_foresee() (
         neither:*) k_describe_drift >&3; false ;;
         after:directory:*) k_list_leftovers "$k_location" "$k_path" ;;
         after:remove:*) k_check_removed 2>&3 && k_list_leftovers "$k_location" "$k_path" ;;
-        before:* | after:attributes:* | after:replace:absent) ;;
+        before:* | after:attributes:* | after:setting:* | after:replace:absent) ;;
         *) k_check_backup 2>&3 ;;
     esac && k_say stand "$k_stand" || k_say why
 )

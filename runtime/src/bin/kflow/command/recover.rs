@@ -50,7 +50,7 @@ pub fn recover(context: &Context, recovery: Recovery) -> Result<u8, Refusal> {
     let Recovery { occasion, saved: args, pace, decisions, care } = recovery;
     let saved = context.saved_run(args.id.as_deref())?;
     let saved_settings = Settings::of(&saved)?;
-    let given = inputs::given_again(&saved, &args.secrets)?;
+    let (saved, given) = inputs::given_again(context, saved, &args.secrets, args.inventory.as_deref())?;
     let new_values = inputs::new_values(&saved, &saved_settings, &given, occasion == Occasion::Run);
     let saved = saved.with_values(new_values);
     let need = if occasion == Occasion::Abandon { Need::Asked } else { Need::Required };

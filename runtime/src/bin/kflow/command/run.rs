@@ -14,6 +14,7 @@ use crate::screen::Mode;
 use crate::screen::summary::Occasion;
 use crate::session::Session;
 use crate::settings::Settings;
+use crate::vault::SecretSources;
 use crate::{keyboard, output};
 
 pub fn run(context: &Context, args: RunArgs) -> Result<u8, Refusal> {
@@ -24,9 +25,13 @@ pub fn run(context: &Context, args: RunArgs) -> Result<u8, Refusal> {
         let Gathered { values: plan, secret_files } =
             plan_only(context, &kflow, &args.file, &args.inputs, args.offline, &args.only).await?;
         let file_values = inputs::file_values(plan.recipe(), &args.inputs.values);
+        let secret_sources = SecretSources::of(&plan, &args.inputs);
         let command_line = if occasion == Occasion::Run { command_line(plan.recipe()) } else { Vec::new() };
-        let settings =
-            Settings { file_values, command_line, ..Settings::default() }.with(args.ssh, &args.pace, secret_files);
+        let settings = Settings { file_values, command_line, secret_sources, ..Settings::default() }.with(
+            args.ssh,
+            &args.pace,
+            secret_files,
+        );
         if occasion == Occasion::Run {
             return carry_out(session, kflow.run(plan), &settings, &args.pace, occasion).await;
         }
@@ -50,7 +55,8 @@ pub fn rehearse(context: &Context, args: RehearseArgs) -> Result<u8, Refusal> {
             return Err(Refusal::new(format!("{warning}\nif all of these hosts are disposable, say so with --yes")));
         }
         let pace = PaceArgs { until: args.until, approve: args.approve, ..PaceArgs::default() };
-        let settings = Settings::default().with(args.ssh, &pace, secret_files);
+        let secret_sources = SecretSources::of(&plan, &args.inputs);
+        let settings = Settings { secret_sources, ..Settings::default() }.with(args.ssh, &pace, secret_files);
         carry_out(session, kflow.rehearse(plan), &settings, &pace, Occasion::Rehearsal).await
     })
 }

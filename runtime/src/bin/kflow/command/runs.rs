@@ -146,7 +146,7 @@ async fn prune_one(
 ) -> Result<Vec<String>, Refusal> {
     let saved = store.open(&run.id)?;
     let settings = Settings::of(&saved)?.with(args.ssh.clone(), &PaceArgs::default(), Vec::new());
-    let given = inputs::given_again(&saved, &args.secrets)?;
+    let (saved, given) = inputs::given_again(&session.context, saved, &args.secrets, None)?;
     let secrets = inputs::secrets_for(&session.context, &saved, &given, inputs::Need::IfGiven).await?.values;
     let pruning =
         session.kflow(&settings.ssh, Occasion::Abandon).prune(&saved, Resume { secrets, ..Resume::default() })?;

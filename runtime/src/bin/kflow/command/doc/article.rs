@@ -26,8 +26,9 @@ impl Article {
     }
 
     pub fn action(signature: &Signature) -> Self {
+        let how_many = if signature.stand_ins().is_empty() { "exactly" } else { "at most" };
         let choices =
-            signature.alternatives.iter().map(|names| format!(" Give exactly one of `{}`.", names.join("`, `")));
+            signature.alternatives.iter().map(|names| format!(" Give {how_many} one of `{}`.", names.join("`, `")));
         Self {
             name: signature.name.clone(),
             usage: Some(signature.usage()),
