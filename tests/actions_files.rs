@@ -26,14 +26,14 @@ fn converge(sandbox: &Sandbox, lines: &str) -> Ran {
 }
 
 #[track_caller]
-fn converge_and_stay(sandbox: &Sandbox, lines: &str) -> Ran {
+pub fn converge_and_stay(sandbox: &Sandbox, lines: &str) -> Ran {
     let ran = converge(sandbox, lines);
     assert_eq!(sandbox.kflow(&["run", "recipe.kf", "--json"]).ok().status("it@local"), "ok");
     ran
 }
 
 #[track_caller]
-fn refuses(sandbox: &Sandbox, line: &str, why: &str) {
+pub fn refuses(sandbox: &Sandbox, line: &str, why: &str) {
     let before = sandbox.snapshot("t");
     sandbox.run(&format!("step it {{\n{line}\n}}"), &[]).exits(1).says(why);
     sandbox.snapshot("t").assert_same(&before, line);
@@ -122,7 +122,21 @@ fn validation_sees_the_candidate_and_only_in_a_real_run() {
 #[test]
 fn line_keeps_the_rest_of_a_file_as_it_was_saved() {
     let sandbox = Sandbox::new();
-    let cases: [(&[u8], &str, &[u8]); 8] = [
+    let cases: [(&[u8], &str, &[u8]); 14] = [
+        (b"name=Ren\xe9\n", r#""name=X", match: '^name=.*$'"#, b"name=X\n"),
+        (
+            b"a\nMatch x\n Port 1\n",
+            r#""Port 2", match: '^\s*Port', before: '^Match'"#,
+            b"a\nPort 2\nMatch x\n Port 1\n",
+        ),
+        (b"alias a\r\nalias b\r\nc", r#""alias z", after: '^alias'"#, b"alias a\r\nalias b\r\nalias z\r\nc"),
+        (
+            b"[a]\nk=1\n[b]\nk=1\n[c]\nk=1",
+            r#""k=2", match: '^k=', after: '^\[b', before: '^\['"#,
+            b"[a]\nk=1\n[b]\nk=2\n[c]\nk=1",
+        ),
+        (b"\xef\xbb\xbfb\n", r#""a", before: 'b'"#, b"\xef\xbb\xbfa\nb\n"),
+        (b"a", r#""b", after: 'nowhere'"#, b"a\nb\n"),
         (b"a\r\nb\r\n", r#""c""#, b"a\r\nb\r\nc\r\n"),
         (b"a\r\nb", r#""c""#, b"a\r\nb\r\nc\r\n"),
         (b"\xef\xbb\xbfport 1\r\nb\r\n", r#""port 2", match: '^port \d$'"#, b"\xef\xbb\xbfport 2\r\nb\r\n"),
@@ -142,6 +156,47 @@ fn line_keeps_the_rest_of_a_file_as_it_was_saved() {
         assert_eq!(std::fs::read(sandbox.path(&format!("t/{index}"))).unwrap(), *after, "{arguments}");
     }
     assert!(!sandbox.exists("t/missing"));
+}
+
+#[test]
+fn a_block_stays_between_its_markers() {
+    let sandbox = Sandbox::new();
+    sandbox.write("t/new", "a\r\nMatch x");
+    sandbox.write("t/old", "# BEGIN ANSIBLE MANAGED BLOCK\nold\n# END ANSIBLE MANAGED BLOCK\nz\n");
+    sandbox.write("t/gone", "a\n# BEGIN kflow\nold\n# END kflow\nz\n");
+    sandbox.write("t/torn", "# BEGIN kflow\nsomebody's work\n");
+    converge_and_stay(
+        &sandbox,
+        r##"block "t/new", content: "Match y\n  b\n", marker: "two", before: '^Match'
+           block "t/old", content: "new", marker: "# {mark} ANSIBLE MANAGED BLOCK"
+           block "t/gone", absent: true
+           block "t/missing", absent: true"##,
+    );
+    assert_eq!(sandbox.read("t/new"), "a\r\n# BEGIN two\r\nMatch y\r\n  b\r\n# END two\r\nMatch x");
+    assert_eq!(sandbox.read("t/old"), "# BEGIN ANSIBLE MANAGED BLOCK\nnew\n# END ANSIBLE MANAGED BLOCK\nz\n");
+    assert_eq!((sandbox.read("t/gone").as_str(), sandbox.exists("t/missing")), ("a\nz\n", false));
+    refuses(&sandbox, r#"block "t/torn", content: "a""#, "don't come in pairs");
+    refuses(&sandbox, r##"block "t/gone", content: "# END kflow""##, "own marker");
+}
+
+#[test]
+fn a_file_with_only_a_mode_keeps_its_content() {
+    let sandbox = Sandbox::new();
+    sandbox.write("t/f", "kept");
+    converge_and_stay(&sandbox, r#"file "t/f", mode: "0400""#);
+    assert_eq!(sandbox.sh("stat -c %a t/f; cat t/f"), "400\nkept");
+    refuses(&sandbox, r#"file "t/missing", mode: "0400""#, "does not exist");
+    sandbox.run(r#"step it { file "t/f" }"#, &[]).exits(2).says("`content:` or `source:`");
+}
+
+#[test]
+fn fetch_and_a_probe_of_this_machine_start_from_the_same_folder() {
+    let sandbox = Sandbox::new();
+    sandbox.write("original", "new");
+    sandbox.write("copy", "another file of that name");
+    let lines = r#"fetch "original", to: "copy"; check local.read("copy") == local.read("original")"#;
+    sandbox.write("site/recipe.kf", format!("step it {{ {lines} }}"));
+    sandbox.kflow(&["run", "site/recipe.kf"]).ok();
 }
 
 #[test]
@@ -256,7 +311,13 @@ fn a_download_appears_only_whole_and_right() {
         for mut client in listener.incoming().flatten().take(50) {
             let mut request = [0; 2048];
             let length = client.read(&mut request).unwrap_or(0);
-            let status = if request[..length].starts_with(b"GET /tool ") { "200 OK" } else { "404 Not Found" };
+            let status = if request[..length].starts_with(b"GET /tool ") {
+                "200 OK"
+            } else if request[..length].starts_with(b"GET /moved ") {
+                "302 Found"
+            } else {
+                "404 Not Found"
+            };
             let _ = write!(client, "HTTP/1.1 {status}\r\nContent-Length: 4\r\nConnection: close\r\n\r\ntool");
         }
     });
@@ -265,6 +326,7 @@ fn a_download_appears_only_whole_and_right() {
         sandbox.write("t/tool", "old");
         refuses(&sandbox, &format!(r#"download "{url}/tool", to: "t/tool", sha256: "{}""#, "0".repeat(64)), &sum);
         refuses(&sandbox, &format!(r#"download "{url}/gone", to: "t/new/tool""#), "404");
+        refuses(&sandbox, &format!(r#"download "{url}/moved", to: "t/new/tool""#), "can't download");
         converge_and_stay(
             &sandbox,
             &format!(r#"download "{url}/tool", to: "t/tool", sha256: "{}", mode: "0755""#, sum.to_uppercase()),

@@ -1,8 +1,10 @@
 //! Tests that use kflow as its users do, one file per feature.
 
 mod actions_defined;
+mod actions_disks;
 mod actions_dnf;
 mod actions_files;
+mod actions_folders;
 mod actions_run;
 mod ad_hoc;
 mod author_tools;
@@ -20,9 +22,11 @@ mod generated;
 mod graph;
 mod helpers;
 mod inventory;
+mod jinja;
 mod journal;
 mod kubeasz;
 mod library;
+mod lockout;
 mod node_files;
 mod planning_checks;
 mod pve;
@@ -47,4 +51,5 @@ mod support;
 mod testing;
 mod undo;
 mod upkeep;
+mod vault;
 mod way_back;
