@@ -11,12 +11,13 @@ import tempfile
 from pathlib import Path
 
 import compare
+import folder
 import large
 import peers
 import scale
 from lab import Lab
 
-PARTS = ["script", "peers", "scale", "data"]
+PARTS = ["script", "peers", "scale", "data", "folder"]
 PACKAGES = {"/usr/sbin/sshd": "openssh-server", "/usr/bin/time": "time", "strace": "strace", "ip": "iproute2"}
 PROJECT = Path(__file__).resolve().parent.parent
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "kflow-lab" / "bench"
@@ -26,7 +27,7 @@ def arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of {', '.join(PARTS)}; all by default")
     parser.add_argument("--kflow", type=Path, help="measure this binary instead of building one")
-    parser.add_argument("--rounds", type=int, help="runs of each measurement (script: 7, the others: 3 or fewer)")
+    parser.add_argument("--rounds", type=int, help="runs of each measurement (script, folder: 7; the others: 3 or fewer)")
     parser.add_argument("--inside", type=Path, help=argparse.SUPPRESS)
     options = parser.parse_args()
     if set(options.parts) - set(PARTS):
@@ -62,8 +63,8 @@ def prepare_and_enter(options: argparse.Namespace) -> int:
     # The shell is process 1 there, and reaps what sshd's sessions leave behind.
     init = ["sh", "-c", 'ip link set lo up && "$@"; exit', "sh"]
     # Not under /tmp, which may be in memory, where a sync is free.
-    with tempfile.TemporaryDirectory(dir=CACHE) as folder:
-        again = [sys.executable, "-uB", __file__, *sys.argv[1:], f"--kflow={kflow.resolve()}", f"--inside={folder}"]
+    with tempfile.TemporaryDirectory(dir=CACHE) as scratch:
+        again = [sys.executable, "-uB", __file__, *sys.argv[1:], f"--kflow={kflow.resolve()}", f"--inside={scratch}"]
         return subprocess.run([*unshare, *init, *again], check=False).returncode
 
 
@@ -85,6 +86,8 @@ def measure(options: argparse.Namespace) -> None:
         scale.run(lab, options.rounds or 3)
     if "data" in options.parts:
         large.run(lab, options.rounds or 3)
+    if "folder" in options.parts:
+        folder.run(lab, options.rounds or 7)
 
 
 if __name__ == "__main__":
