@@ -29,8 +29,8 @@ def test_web_server(kflow: Kflow, guest: Guest) -> None:
     """examples/web-server: a dry run, a run, a second run, and rollback to the same disk."""
     write(kflow.folder / "hosts", f"[web]\nweb1 ansible_host={guest.address} ansible_become=true\n")
     vault = ("--vault-password-file", str(EXAMPLE / "example-vault-password"))
-    # The system's own daily jobs would change the disk meanwhile.
-    guest.sh("systemctl stop '*.timer'; systemctl stop 'apt-daily*.service' dpkg-db-backup.service || true")
+    # Any system whose own timers have run has this folder. The lab's are masked.
+    guest.sh("mkdir -p /var/lib/systemd/timers")
     before = set(guest.sh(DISK).splitlines())
 
     kflow.run(EXAMPLE / "site.kf", *vault, "--dry-run")
