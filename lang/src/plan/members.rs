@@ -24,7 +24,7 @@ impl Planner<'_> {
         read.retain(|name, _| {
             !OWN_MEMBERS.contains(&name.as_str()) && !hosts.clone().any(|host| host.vars.contains_key(*name))
         });
-        if read.is_empty() {
+        if read.is_empty() || hosts.clone().any(|host| host.unread_vars.is_some()) {
             return;
         }
         let known: BTreeSet<_> = hosts.flat_map(|host| host.vars.keys()).collect();

@@ -75,8 +75,8 @@ struct Settings<'a> {
 
 impl Settings<'_> {
     fn text(&self, names: &[&str]) -> Result<Option<String>, String> {
-        let given = names.iter().rev().filter_map(|&name| self.vars.get_key_value(name));
-        let Some((name, value)) = { given }.find(|(_, value)| **value != Value::Unit) else { return Ok(None) };
+        let mut given = names.iter().rev().filter_map(|&name| self.vars.get_key_value(name));
+        let Some((name, value)) = given.find(|(_, value)| **value != Value::Unit) else { return Ok(None) };
         value.why_unusable().map_or(Ok(()), Err)?;
         let text = value.to_text().ok_or_else(|| format!("{name} must be text, not {}", value.type_name()))?;
         Ok(Some(text).filter(|text| !text.is_empty()))

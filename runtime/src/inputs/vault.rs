@@ -79,9 +79,9 @@ impl Vault {
             let signer = Hmac::<Sha256>::new_from_slice(&keys[32..64]).expect("HMAC takes any key");
             signer.chain_update(&data).verify_slice(&signature).is_ok()
         };
-        let keys =
+        let mut keys =
             self.passwords.iter().map(|password| pbkdf2::pbkdf2_hmac_array::<Sha256, 80>(password, &salt, ROUNDS));
-        let keys = { keys }.find(signs).ok_or("can't be decrypted: the vault password is wrong")?;
+        let keys = keys.find(signs).ok_or("can't be decrypted: the vault password is wrong")?;
         let mut cipher =
             ctr::Ctr128BE::<aes::Aes256>::new_from_slices(&keys[..32], &keys[64..]).expect("the sizes fit");
         cipher.apply_keystream(&mut data);
