@@ -26,6 +26,7 @@ mod jinja;
 mod journal;
 mod kubeasz;
 mod library;
+mod limits;
 mod lockout;
 mod node_files;
 mod planning_checks;

@@ -11,11 +11,13 @@ pub const VALUE_DEPTH: usize = 50;
 /// Functions calling functions, and tasks calling tasks.
 pub const CALL_DEPTH: usize = 48;
 /// Operations in one evaluation of one expression.
-pub const OPERATIONS: u64 = 5_000_000;
+pub const OPERATIONS: u64 = 10_000_000;
 /// Items in one list or map.
 pub const ITEMS: usize = 1_000_000;
 /// Bytes of text in one value.
 pub const TEXT_BYTES: usize = 64 << 20;
+/// Bytes that all values take together: the variables of one expression, what one step computes, or the graph's.
+pub const HELD_BYTES: usize = 512 << 20;
 /// Nodes in a plan, and statements expanded to make it.
 pub const NODES: usize = 500_000;
 /// Turns of the `for` loops of one step, all together.

@@ -157,10 +157,11 @@ impl Value {
     }
 
     pub fn from_dynamic(dynamic: Dynamic) -> Result<Value, String> {
-        Value::convert(dynamic, 0)
+        Value::convert(dynamic, 0, &mut 0)
     }
 
-    fn convert(dynamic: Dynamic, depth: usize) -> Result<Value, String> {
+    /// `numbers` counts those that ranges have given, since a range takes no room until it is converted.
+    fn convert(dynamic: Dynamic, depth: usize, numbers: &mut usize) -> Result<Value, String> {
         if depth > VALUE_DEPTH {
             return Err(format!("lists and maps nest more than {VALUE_DEPTH} deep"));
         }
@@ -190,19 +191,19 @@ impl Value {
             };
         }
         if dynamic.is_array() {
-            let items = dynamic.cast::<rhai::Array>().into_iter().map(|item| Value::convert(item, depth + 1));
+            let items = dynamic.cast::<rhai::Array>().into_iter().map(|item| Value::convert(item, depth + 1, numbers));
             return items.collect::<Result<_, _>>().map(Value::List);
         }
         if dynamic.is_map() {
             let entries = dynamic.cast::<rhai::Map>().into_iter();
-            let entries = entries.map(|(key, value)| Ok((key.to_string(), Value::convert(value, depth + 1)?)));
+            let entries = entries.map(|(key, value)| Ok((key.to_string(), Value::convert(value, depth + 1, numbers)?)));
             return entries.collect::<Result<_, String>>().map(Value::Map);
         }
-        if let Some(range) = dynamic.read_lock::<Range<i64>>() {
-            return Value::numbers(range.clone());
-        }
-        if let Some(range) = dynamic.read_lock::<RangeInclusive<i64>>() {
-            return Value::numbers(range.clone());
+        let open = dynamic.read_lock::<Range<i64>>().map(|range| Value::numbers(range.clone()));
+        let closed = || dynamic.read_lock::<RangeInclusive<i64>>().map(|range| Value::numbers(range.clone()));
+        if let Some(list) = open.or_else(closed).transpose()? {
+            *numbers += list.as_list().map_or(0, <[_]>::len);
+            return if *numbers > ITEMS { Err(format!("the ranges have more than {ITEMS} numbers")) } else { Ok(list) };
         }
         Err(format!("{} can't be kept as a value", if dynamic.is_fnptr() { "a closure" } else { "an iterator" }))
     }

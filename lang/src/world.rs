@@ -20,6 +20,11 @@ pub trait World: Send + Sync {
     fn lasting_password(&self, _path: &str, _length: usize) -> Result<String, Fault> {
         Err(Fault::Unknown("`lasting_password` is only known once a step runs".into()))
     }
+
+    /// Is asked all through a script, which ends with [`Fault::Cancelled`] once this is true. It must be quick.
+    fn is_cancelled(&self) -> bool {
+        false
+    }
 }
 
 /// A question to a host, trusted to change nothing.

@@ -53,6 +53,66 @@ fn runaway_scripts_are_stopped() {
     );
 }
 
+/// None of these may take the memory that it asks for.
+#[test]
+fn what_would_grow_too_large_is_refused_first() {
+    let large = "error: the value has more than 1000000 items or 64 MiB of text";
+    let many = |part: &str| vec![part; 4000].join(", ");
+    let grown = |script: &str| format!("{{ let s = \"x\"; for i in 0..20 {{ s += s }}; {script} }}");
+    let cases = [
+        (grown("s.replace(\"x\", s).len()"), large),
+        (grown("s.replace(\"\", s).len()"), large),
+        (grown("(0..100000).map(|n| s + n).len()"), large),
+        (grown("(0..100000).zip(to_list(0..100000), |a, b| s + a).len()"), large),
+        (grown("(0..100000).map(|n| `echo {{ s }}`).len()"), large),
+        (grown("let l = []; loop { l.push(s + l.len()) }"), large),
+        (grown("let m = #{}; for n in 0..100000 { m[s + n] = s }"), large),
+        (grown("let m = #{}; for n in 0..100000 { m[s + n] = 1 }"), large),
+        (grown(&format!("[{}].len()", many("s + 1"))), large),
+        (grown(&format!("\"{}\".len()", many("{{ s }}"))), large),
+        (grown("(s + s).split(\"\").len()"), large),
+        (grown("(s + s).to_chars().len()"), large),
+        (grown("[].pad(100000, s).len()"), large),
+        (grown("try { s.replace(\"x\", s).len() } catch { 0 }"), large),
+        ("\"\".pad(9223372036854775807, \"x\")".into(), large),
+        ("[].pad(9223372036854775807, 0)".into(), large),
+        ("\"\".pad(3, \"\")".into(), "error: `pad` can't fill with an empty string"),
+        ("(0..100000).map(|n| 0..1000000)".into(), "error: the ranges have more than 1000000 numbers"),
+        ("{ let f = || 0; for i in 0..300000 { let g = f; f = || g; } 1 }".into(), "error: closures hold one another"),
+        (
+            "{ let f = || 0; for i in 0..300000 { let g = [f]; f = || g; } 1 }".into(),
+            "error: closures hold one another",
+        ),
+        (grown("for i in 0..5 { s += s }; deeper(s)"), "error: the values up to here take more than 512 MiB"),
+    ];
+    let cases: Vec<_> = cases.iter().map(|(script, expected)| (script.as_str(), *expected)).collect();
+    assert_values("fn deeper(s) { let t = s + 1; deeper(t) }", &cases);
+}
+
+#[test]
+fn what_stays_within_the_limits_works_as_before() {
+    assert_values(
+        "",
+        &[
+            ("{ let l = []; for n in 0..300000 { l.push(n) } l.len() }", "300000"),
+            ("{ let m = #{}; for n in 0..100000 { m[to_string(n)] = n } m.len() }", "100000"),
+            ("[[5, 6].map(|x, at| x * at), [5].map(|| 1), [1].zip([2], |a, b, at| a + b + at)]", "[[0, 6], [1], [3]]"),
+            ("[\"a\".pad(4, \"xy\"), [1].pad(2, 0), \"\".replace(\"\", \"x\")]", "[\"axyx\", [1, 0], \"\"]"),
+            ("[\"a b c\".split(\" \", 2), \"a b c\".split_rev(\" \", 2)]", "[[\"a\", \"b c\"], [\"c\", \"a b\"]]"),
+            ("{ let n = 1; [n, 2, 3, 4, 5, 6, 7, 8, [n, 2, 3, 4, 5, 6, 7, 8, 9], 10].len() }", "10"),
+        ],
+    );
+}
+
+#[test]
+fn the_graph_holds_only_so_much() {
+    let large = "let s = { let s = \"x\"; for i in 0..24 { s += s } s }\n";
+    for body in ["let copy = s + n\nstep \"s{{ n }}\" on local { report copy }", "host \"h{{ n }}\", vars: #{ s: s }"] {
+        let said = said(&format!("{large}for n in 0..1000 {{\n{body}\n}}"));
+        assert_eq!(said.matches("take more than 512 MiB together").count(), 1, "{said}");
+    }
+}
+
 #[test]
 fn runaway_expansion_is_stopped() {
     assert!(said("task t() { call t() as a\ncall t() as b }\ncall t()").contains("tasks call one another too deeply"));

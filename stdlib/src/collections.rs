@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 
+use kflow_lang::size::Size;
 use kflow_lang::{Language, Value};
 use rhai::{Array, Dynamic, Map};
 
@@ -82,6 +83,8 @@ fn flatten(lists: Array) -> Array {
 }
 
 fn join(list: Array, separator: &str) -> Fallible<String> {
+    let separators = Size::of_text(list.len().saturating_sub(1).saturating_mul(separator.len()))?;
+    list.iter().try_fold(separators, |size, item| size.plus(Size::of_dynamic(item)?))?;
     let texts = list.into_iter().map(|item| {
         let value = Value::from_dynamic(item)?;
         value.to_text().ok_or_else(|| format!("join() can't write {} as text", value.type_name()))

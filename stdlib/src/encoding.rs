@@ -1,6 +1,7 @@
 //! Helpers that turn values into text and back: data formats, base64, URLs and hashes.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use kflow_lang::size::Size;
 use kflow_lang::{Language, Value};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 use rhai::{Array, Dynamic, Map};
@@ -14,7 +15,10 @@ const RESERVED_IN_URLS: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').
 pub fn install(language: &mut Language) {
     for (suffix, format) in [("json", Format::Json), ("yaml", Format::Yaml), ("toml", Format::Toml)] {
         let (writer, doc) = (format!("to_{suffix}"), format!("The value as {format} text."));
-        let parse = move |text: &str| -> Fallible<Dynamic> { Ok(formats::parse(format, text)?.into_dynamic()) };
+        let parse = move |text: &str| -> Fallible<Dynamic> {
+            Size::check_data(text)?;
+            Ok(formats::parse(format, text)?.into_dynamic())
+        };
         language
             .function(&format!("parse_{suffix}"), &["text"], &format!("The value that {format} text holds."), parse)
             .function(&writer, &["value"], &doc, move |value: Dynamic| write(format, value))

@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use std::rc::Rc;
 
 use kflow_lang::Language;
+use kflow_lang::size::{Size, list_of};
 use regex::{Captures, Regex};
 use rhai::Array;
 
@@ -75,13 +76,39 @@ fn capture_or(text: &str, pattern: &str, default: &str) -> Fallible<String> {
 fn captures(text: &str, pattern: &str) -> Fallible<Array> {
     let found = compiled(pattern)?.captures(text);
     let groups = found.iter().flat_map(|found| found.iter().skip(usize::from(found.len() > 1)));
-    Ok(groups.map(|group| group.map_or("", |group| group.as_str()).into()).collect())
+    list_of(groups.map(|group| group.map_or("", |group| group.as_str())))
 }
 
 fn capture_all(text: &str, pattern: &str) -> Fallible<Array> {
-    Ok(compiled(pattern)?.captures_iter(text).map(|found| first_group(found).into()).collect())
+    list_of(compiled(pattern)?.captures_iter(text).map(first_group))
 }
 
 fn replace(text: &str, pattern: &str, with: &str) -> Fallible<String> {
-    Ok(compiled(pattern)?.replace_all(text, with).into_owned())
+    let (mut replaced, mut copied) = (String::new(), 0);
+    // A group may be named any number of times, so `with` is filled in one name at a time.
+    let parts = split_before_groups(with);
+    for found in compiled(pattern)?.captures_iter(text) {
+        let whole = found.get_match();
+        replaced.push_str(&text[copied..whole.start()]);
+        for part in &parts {
+            found.expand(part, &mut replaced);
+            Size::of_text(replaced.len())?;
+        }
+        copied = whole.end();
+    }
+    Ok(replaced + &text[copied..])
+}
+
+/// Cuts before each run of dollar signs, unless braces are open.
+fn split_before_groups(with: &str) -> Vec<&str> {
+    let (mut parts, mut start) = (Vec::new(), 0);
+    for (at, _) in with.match_indices('$') {
+        let part = &with[start..at];
+        if !part.is_empty() && !part.ends_with('$') && !(part.contains("${") && !part.contains('}')) {
+            parts.push(part);
+            start = at;
+        }
+    }
+    parts.push(&with[start..]);
+    parts
 }

@@ -28,6 +28,9 @@ fn has_jinja_statement(line: &str) -> bool {
     })
 }
 
+/// Rhai's functions that call a closure, and keep none, if it is their second argument.
+const CALLING: [&str; 9] = ["map", "filter", "index_of", "find", "find_map", "some", "all", "reduce", "reduce_rev"];
+
 fn usage_of(function: &FunctionDoc) -> String {
     format!("{}({})", function.name, function.params.join(", "))
 }
@@ -204,6 +207,7 @@ impl Checker<'_> {
     fn built_in_call(&mut self, name: &Name, arguments: &[Expr], usage: Usage) -> String {
         let (text, mark) = (name.text.as_str(), self.printer.mark(name.span));
         let docs = self.language.functions().iter().filter(|function| function.name == text);
+        let may_grow = docs.clone().next().is_some() || text == "to_string";
         if let Some(doc) = docs.clone().next() {
             self.refer(name.span, None, |_| (docs.map(usage_of).collect::<Vec<_>>().join("\n"), doc.doc.clone()));
         }
@@ -251,12 +255,16 @@ impl Checker<'_> {
             self.note_closure(text, &arguments[0], argument);
             printed.push(match usage {
                 _ if index == 0 && is_range && text != "contains" => format!("to_list({})", self.print(argument)),
+                // It is gone when the call ends, so no other closure can come to hold it.
+                _ if matches!(argument.kind, ExprKind::Closure { .. }) && index == 1 && CALLING.contains(&text) => {
+                    self.print(argument).replacen("kf_closure", "", 1)
+                }
                 Usage::Condition => self.operand(argument),
                 _ => self.print(argument),
             });
         }
         let call = format!("{mark}{text}({})", printed.join(", "));
-        if ["map", "zip"].contains(&text) { format!("kf_keep({call})") } else { call }
+        if may_grow { format!("{mark}kf_keep({call})") } else { call }
     }
 
     /// Relative paths must mean the same when the run is taken up in another folder.

@@ -13,6 +13,19 @@ use crate::source::Span;
 use crate::syntax::ast::{Arm, Expr, ExprKind, Name, Template};
 use crate::value::Value;
 
+/// How many parts of a list or map are computed before they are measured.
+const UNMEASURED_PARTS: usize = 8;
+
+/// Prints a list or map. A long one is put together in a variable, where the limits see it grow.
+fn gathered(open: &str, parts: &[String], close: &str) -> String {
+    let kept = |parts: &[String]| format!("kf_keep({open}{}{close})", parts.join(", "));
+    if parts.len() <= UNMEASURED_PARTS {
+        return kept(parts);
+    }
+    let additions: String = parts.chunks(UNMEASURED_PARTS).map(|parts| format!("g += {}; ", kept(parts))).collect();
+    format!("kf_keep({{ let g = {open}{close}; {additions}g }})")
+}
+
 impl Checker<'_> {
     /// Prints an expression whose value is wanted. The text can stand as an operand.
     pub(super) fn print(&mut self, expr: &Expr) -> String {
@@ -39,7 +52,7 @@ impl Checker<'_> {
                 self.summary.traits |= Traits::COMMANDS;
                 self.print_form(template, span, true)
             }
-            ExprKind::List(items) => format!("kf_keep([{}])", self.print_all(items)),
+            ExprKind::List(items) => gathered("[", &items.iter().map(|item| self.print(item)).collect::<Vec<_>>(), "]"),
             ExprKind::Map(entries) => self.print_map(entries),
             ExprKind::Call { name, arguments, method } => self.call(span, name, arguments, *method, Usage::Value),
             ExprKind::Unary { operator, operand } if operator == "!" => format!("(!{})", self.truth(operand)),
@@ -53,7 +66,7 @@ impl Checker<'_> {
                 let printed =
                     format!("(|{} | {{ {} }})", checker.declare_parameters(parameters), checker.statement(body, true));
                 checker.result = result;
-                printed
+                format!("kf_closure{printed}")
             }),
             _ => format!("({{ {} }})", self.statement(expr, true)),
         }
@@ -68,21 +81,20 @@ impl Checker<'_> {
             printed if command => printed,
             printed => format!("{}kf_hole({printed})", checker.printer.mark(hole.span)),
         });
-        format!("{}kf_fill({}, [{}])", self.printer.mark(span), self.printer.site(Site::Form(form)), holes.join(", "))
+        let holes =
+            if holes.len() > UNMEASURED_PARTS { gathered("[", &holes, "]") } else { format!("[{}]", holes.join(", ")) };
+        format!("{}kf_fill({}, {holes})", self.printer.mark(span), self.printer.site(Site::Form(form)))
     }
 
     fn print_map(&mut self, entries: &[(Expr, Expr)]) -> String {
         let fixed = self.fixed_keys(entries);
         let entries = entries.iter().map(|(key, value)| (self.print(key), self.print(value)));
         if fixed {
-            format!(
-                "kf_keep(#{{ {} }})",
-                entries.map(|(key, value)| format!("{key}: {value}")).collect::<Vec<_>>().join(", ")
-            )
+            gathered("#{ ", &entries.map(|(key, value)| format!("{key}: {value}")).collect::<Vec<_>>(), " }")
         } else {
             format!(
                 "kf_keep({{ let m = #{{}}; {} m }})",
-                entries.map(|(key, value)| format!("m[{key}] = {value};")).collect::<String>()
+                entries.map(|(key, value)| format!("m[{key}] = kf_keep({value});")).collect::<String>()
             )
         }
     }
@@ -226,13 +238,14 @@ impl Checker<'_> {
             ExprKind::Let { name, value, constant } => {
                 let printed = value.as_ref().map_or("()".into(), |value| self.print(value));
                 value.iter().for_each(|value| self.note_named(name, value));
-                format!("let {} = {printed}", self.declare_script_variable(name, *constant))
+                let mark = self.printer.mark(expr.span);
+                format!("let {} = {mark}kf_keep({printed})", self.declare_script_variable(name, *constant))
             }
             ExprKind::Assign { target, operator, value } => {
-                let guard = if operator == "=" { "kf_keep" } else { "kf_addend" };
+                let guard = if operator == "=" { "" } else { "kf_addend" };
                 let (mark, printed, place) = (self.printer.mark(expr.span), self.print(value), self.place(target));
                 self.note_assignment(target, operator, value);
-                format!("{place} {mark}{operator} {mark}{guard}({printed})")
+                format!("{place} {mark}{operator} {mark}kf_keep({mark}{guard}({printed}))")
             }
             ExprKind::For { names, list, body } => self.for_loop(names, list, body),
             ExprKind::While { condition, body } => self.repeated(true, |checker| {

@@ -8,6 +8,7 @@ use rhai::{CallFnOptions, Dynamic, EvalAltResult, NativeCallContext, Position};
 use super::code::{Code, Expr, Form, FormKind};
 use super::env::{Deferred, Env};
 use super::error;
+use super::meter::Meter;
 use super::program::{Program, Site};
 use crate::body::{Frame, Locals};
 use crate::conform::{Misfit, Surroundings};
@@ -16,6 +17,7 @@ use crate::plan::scene::Scene;
 use crate::shape::Field;
 use crate::shell::{Command, Hole};
 use crate::signature::Type;
+use crate::size::{Excess, Size};
 use crate::source::Span;
 use crate::value::Value;
 use crate::world::{EvalError, Fault, World};
@@ -68,6 +70,7 @@ pub struct State {
     /// Rhai's `map` and `filter` turn any error into one that `try` catches, so a fault is also kept here.
     pub fault: Option<EvalError>,
     pub operands: Vec<(Span, Value)>,
+    pub meter: Meter,
     /// Deferred values by their address, so that each is probed once.
     deferred: HashMap<usize, Arc<Value>>,
     depth: usize,
@@ -124,7 +127,14 @@ impl Context {
     }
 
     fn run(&self, code: &Code) -> Result<Arc<Value>, EvalError> {
-        let owned = |code| self.run(code).map(Arc::unwrap_or_clone);
+        let refused = |excess: Excess| Trouble::Mistake(excess.into()).at(self.expr.span);
+        // Each part is measured before it is copied, so `[a, a, ...]` stops at the first that is too many.
+        let mut size = Size::default();
+        let mut owned = |code| {
+            let part = self.run(code)?;
+            size = Size::of(&part).and_then(|part| size.plus(part)).map_err(refused)?;
+            Ok(Arc::unwrap_or_clone(part))
+        };
         let value = match code {
             Code::Constant(value) => return Ok(value.clone()),
             Code::Read(slot, span) => return self.read(slot).map_err(|trouble| trouble.at(*span)),
@@ -144,8 +154,7 @@ impl Context {
             }
             Code::Script(name) => return self.script(name).map(Arc::new),
         };
-        // `let b = [a, a]`, repeated, would otherwise double without end.
-        check_size(&value).map_err(|why| Trouble::Mistake(why).at(self.expr.span))?;
+        Size::of(&value).map_err(refused)?;
         Ok(Arc::new(value))
     }
 
@@ -159,7 +168,17 @@ impl Context {
             return Err(fault);
         }
         let value = result.map_err(|error| error::translate(&error, &self.program, self.expr.span))?;
-        Value::from_dynamic(value).map_err(|why| Trouble::Mistake(why).at(self.expr.span))
+        let value = Size::of_dynamic(&value).map_err(String::from).and_then(|_| Value::from_dynamic(value));
+        value.map_err(|why| Trouble::Mistake(why).at(self.expr.span))
+    }
+
+    /// Ends the script if the world has cancelled it, or an earlier fault was caught.
+    pub fn go_on(&self) -> Native<()> {
+        let mut state = self.state();
+        if state.fault.is_none() && self.evaluation.world.is_cancelled() {
+            state.fault = Some(EvalError { fault: Fault::Cancelled, span: self.expr.span });
+        }
+        if state.fault.is_some() { Err(stop()) } else { Ok(()) }
     }
 
     pub fn truth(&self, value: &Value) -> Result<bool, Trouble> {
@@ -234,13 +253,14 @@ impl Surroundings for Completing<'_> {
     }
 }
 
+fn stop() -> Box<EvalAltResult> {
+    Box::new(EvalAltResult::ErrorTerminated(Dynamic::UNIT, Position::NONE))
+}
+
 /// Runs the body of a native function with the context of the evaluation that called it.
 pub fn serve<T>(call: &NativeCallContext, body: impl FnOnce(&Context) -> Result<T, Trouble>) -> Native<T> {
-    let stop = || Box::new(EvalAltResult::ErrorTerminated(Dynamic::UNIT, Position::NONE));
     let context = call.tag().and_then(|tag| tag.read_lock::<Context>()).ok_or_else(stop)?;
-    if context.state().fault.is_some() {
-        return Err(stop());
-    }
+    context.go_on()?;
     body(&context).map_err(|trouble| match trouble {
         Trouble::Mistake(message) => message.into(),
         fatal => {
@@ -252,6 +272,8 @@ pub fn serve<T>(call: &NativeCallContext, body: impl FnOnce(&Context) -> Result<
 
 /// Makes a string or command. An error names the hole at fault, if one is.
 pub fn fill(form: &Form, values: Vec<Value>) -> Result<Value, (String, Option<Span>)> {
+    let size = values.iter().try_fold(Size::default(), |size, value| size.plus(Size::of(value)?));
+    size.map_err(|excess| (excess.into(), None))?;
     let text_of = |index: usize, value: &Value| hole_text(value).map_err(|why| (why, Some(form.holes[index])));
     let FormKind::Command { raw, multiline } = &form.kind else {
         let mut text = form.literals[0].clone();
@@ -281,25 +303,4 @@ pub fn hole_text(value: &Value) -> Result<String, String> {
         };
         format!("{} can't be put in text; {hint}", value.type_name())
     })
-}
-
-fn check_size(value: &Value) -> Result<(), String> {
-    let (mut items, mut bytes) = (0, 0);
-    let mut pending = vec![(value, 0)];
-    while let Some((value, depth)) = pending.pop() {
-        match value {
-            Value::Text(text) => bytes += text.len(),
-            Value::List(list) => pending.extend(list.iter().map(|item| (item, depth + 1))),
-            Value::Map(map) => pending.extend(map.values().map(|item| (item, depth + 1))),
-            _ => {}
-        }
-        items += 1;
-        if depth > limits::VALUE_DEPTH {
-            return Err(error::too_deep());
-        }
-        if items > limits::ITEMS || bytes > limits::TEXT_BYTES {
-            return Err(error::too_large());
-        }
-    }
-    Ok(())
 }

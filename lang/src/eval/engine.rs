@@ -5,7 +5,7 @@ use std::time::Duration;
 use rhai::packages::{self, Package};
 use rhai::{Dynamic, Engine, OptimizationLevel};
 
-use super::{natives, operators, probes};
+use super::{growth, meter, natives, operators, probes};
 use crate::language::Language;
 use crate::shell::Command;
 use crate::signature::FunctionDoc;
@@ -49,9 +49,6 @@ fn new_engine() -> Engine {
     engine.set_fail_on_invalid_map_property(true);
     engine.set_max_operations(limits::OPERATIONS);
     engine.set_max_call_levels(limits::CALL_DEPTH);
-    engine.set_max_string_size(limits::TEXT_BYTES);
-    engine.set_max_array_size(limits::ITEMS);
-    engine.set_max_map_size(limits::ITEMS);
     // Our parser has limited the depth already. Calls multiply it, which only the stack itself can measure.
     engine.set_max_expr_depths(0, 0);
     engine
@@ -60,6 +57,8 @@ fn new_engine() -> Engine {
     engine.register_type_with_name::<HostName>("host");
     engine.register_type_with_name::<Command>("command");
     engine.register_type_with_name::<CommandResult>("result");
+    growth::register(&mut engine);
+    meter::register(&mut engine);
     natives::register(&mut engine);
     operators::register(&mut engine);
     probes::register(&mut engine);

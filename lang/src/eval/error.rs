@@ -8,14 +8,6 @@ use crate::source::Span;
 use crate::value::Value;
 use crate::world::{EvalError, Fault};
 
-pub fn too_deep() -> String {
-    format!("lists and maps nest more than {} deep", limits::VALUE_DEPTH)
-}
-
-pub fn too_large() -> String {
-    format!("the value has more than {} items or {} MiB of text", limits::ITEMS, limits::TEXT_BYTES >> 20)
-}
-
 /// `whole` is the expression that was evaluated. The error is placed at the innermost part of the same file, since a
 /// failure inside another module is usually the caller's to mend.
 pub fn translate(mut error: &Error, program: &Program, whole: Span) -> EvalError {
@@ -87,7 +79,7 @@ fn message(error: &Error) -> String {
             format!("the expression did not end within {} operations", limits::OPERATIONS)
         }
         Error::ErrorStackOverflow(_) | Error::ErrorTerminated(..) => "functions call one another too deeply".into(),
-        Error::ErrorDataTooLarge(..) => too_large(),
+        Error::ErrorDataTooLarge(excess, _) => excess.clone(),
         Error::ErrorSystem(_, cause) => cause.to_string(),
         _ => "this can't be evaluated".into(),
     }

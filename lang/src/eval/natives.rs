@@ -5,9 +5,7 @@ use rhai::{Array, Dynamic, Engine, ImmutableString, NativeCallContext as Call};
 use super::access::{Found, length, result_member};
 use super::code::Slot;
 use super::context::{Context, Native, Trouble, fill, hole_text, serve};
-use super::error;
 use super::program::Site;
-use crate::limits;
 use crate::value::{CommandResult, HostName, Value};
 
 fn values(items: Array) -> Result<Vec<Value>, String> {
@@ -25,15 +23,6 @@ fn required(found: Found) -> Result<Dynamic, Trouble> {
 
 fn optional(found: Found) -> Result<Dynamic, Trouble> {
     Ok(found.map_or(Dynamic::UNIT, |value| value.into_owned().into_dynamic()))
-}
-
-fn nests_within(value: &Dynamic, levels: usize) -> bool {
-    let fits = |item: &Dynamic| levels > 0 && nests_within(item, levels - 1);
-    match (value.as_array_ref(), value.as_map_ref()) {
-        (Ok(items), _) => items.iter().all(fits),
-        (_, Ok(entries)) => entries.values().all(fits),
-        _ => true,
-    }
 }
 
 pub fn register(engine: &mut Engine) {
@@ -63,10 +52,6 @@ pub fn register(engine: &mut Engine) {
             }
             Ok(operand)
         })
-    });
-    // Rhai copies and measures values recursively, so a loop that nests one deeper each time must stop early.
-    engine.register_fn("kf_keep", |value: Dynamic| -> Native {
-        if nests_within(&value, limits::VALUE_DEPTH) { Ok(value) } else { Err(error::too_deep().into()) }
     });
 }
 

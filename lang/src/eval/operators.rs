@@ -7,6 +7,7 @@ use std::time::Duration;
 use rhai::{Array, Dynamic, Engine, FnPtr, ImmutableString, NativeCallContext as Call};
 
 use super::context::{Native, hole_text};
+use crate::size::Size;
 use crate::syntax::duration_of;
 use crate::value::{HostName, Value};
 
@@ -134,7 +135,13 @@ fn natural(left: &Dynamic, right: &Dynamic) -> Native<Ordering> {
 pub fn register(engine: &mut Engine) {
     engine.register_fn("kf_equal", |a: Dynamic, b: Dynamic| -> Native<bool> { Ok(equal(a, b)?) });
     engine.register_fn("kf_order", |a: Dynamic, b: Dynamic| natural(&a, &b).map(|order| order as i64));
-    engine.register_fn("kf_add", add);
+    engine.register_fn("kf_add", |left: Dynamic, right: Dynamic| -> Native {
+        // Maps may share keys, so their sum is measured once it is made.
+        if !left.is_map() {
+            Size::of_dynamic(&left)?.plus(Size::of_dynamic(&right)?)?;
+        }
+        add(left, right)
+    });
     engine.register_fn("kf_addend", |value: Dynamic| -> Native {
         if value.is_unit() { Err("there is nothing here to add; give a fallback with `??`".into()) } else { Ok(value) }
     });

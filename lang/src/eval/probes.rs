@@ -9,6 +9,7 @@ use super::code::Slot;
 use super::context::{Context, Native, Trouble, hole_text, serve};
 use crate::diagnostic::Diagnostic;
 use crate::plan::fleet::LOCAL;
+use crate::size::{Size, list_of};
 use crate::source::{WORKING_FOLDER, normalise};
 use crate::testing::Pattern;
 use crate::value::{CommandResult, Value};
@@ -176,12 +177,11 @@ pub fn register(engine: &mut Engine) {
             serve(&call, |context| probe(context, &call, name, arguments))
         });
     }
-    engine.register_fn("lines", |result: CommandResult| -> Native<Array> {
-        Ok(good_stdout(&result)?.lines().map(|line| line.to_owned().into()).collect())
-    });
+    engine.register_fn("lines", |result: CommandResult| -> Native<Array> { list_of(good_stdout(&result)?.lines()) });
     engine.register_fn("json", |result: CommandResult| -> Native {
-        let json = serde_json::from_str(good_stdout(&result)?)
-            .map_err(|error| format!("the command's output is not JSON: {error}"))?;
+        let text = good_stdout(&result)?;
+        Size::check_data(text)?;
+        let json = serde_json::from_str(text).map_err(|error| format!("the command's output is not JSON: {error}"))?;
         Ok(Value::from_json(json).into_dynamic())
     });
     engine.register_fn("env", |call: Call, name: &str| {

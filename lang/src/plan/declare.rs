@@ -165,7 +165,10 @@ impl Planner<'_> {
             if !self.proceed(list.span) {
                 return;
             }
-            body(self, env.with(id, Binding { held: Held::Ready(Arc::new(item.clone())), traits }));
+            match self.hold(Arc::new(item.clone()), list.span) {
+                Ok(item) => body(self, env.with(id, Binding { held: Held::Ready(item), traits })),
+                Err(error) => return self.report(error),
+            }
         }
     }
 
@@ -185,6 +188,9 @@ impl Planner<'_> {
                 "jump" => jumps.push((text.clone(), expr, env.clone())),
                 "groups" | "vars" | "local" => {
                     let value = self.evaluate(expr, env).filter(|value| !expr.is_left_out(value));
+                    // The host gets a copy of its own.
+                    let copy = value.map(|value| self.hold(Arc::new(Arc::unwrap_or_clone(value)), expr.span));
+                    let value = copy.and_then(|copy| copy.map_err(|error| self.report(error)).ok());
                     settings.extend(value.map(|value| (option.clone(), Setting::Known(value))))
                 }
                 _ => settings.extend(self.setting(expr, env).map(|setting| (option.clone(), setting))),

@@ -4,12 +4,13 @@ use std::collections::HashMap;
 use std::fmt;
 use std::sync::Arc;
 
-use indexmap::IndexMap;
+use indexmap::{IndexMap, IndexSet};
 use petgraph::graph::{DiGraph, NodeIndex};
 
 use super::fleet::{Host, Setting};
 use super::order::Layout;
 use super::scene::Scene;
+use super::unconnected::Unconnected;
 use crate::body::{ActionCall, Body, Frame, Tested, Uses, WatchCheck};
 use crate::diagnostic::Diagnostics;
 use crate::eval::code::{Expr, Traits};
@@ -49,6 +50,16 @@ pub struct Step {
     pub body: Arc<Body>,
     pub env: Env,
     pub span: Span,
+}
+
+/// Where the `via` lines of a step lead, those of its actions and rollback blocks too.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Via {
+    /// Without the step's own host.
+    pub hosts: IndexSet<String>,
+    /// One of them is only known once the step runs.
+    pub has_unknown: bool,
 }
 
 /// A stage, or one batch of a rolling stage.
@@ -242,6 +253,21 @@ impl Plan {
             Ok((option.clone(), value))
         };
         host.settings.iter().map(evaluate).filter(|option| !matches!(option, Ok((_, Value::Unit)))).collect()
+    }
+
+    /// The other hosts that a step may act on, as far as they are known before it runs.
+    pub fn via(&self, step: &Step) -> Via {
+        let mut via = Via::default();
+        for expr in &step.body.vias {
+            let waits = self.0.scene.traits(expr.summary(), &step.env).intersects(Traits::AT_RUN_TIME - Traits::HOST);
+            let frame = Frame { env: step.env.clone(), host: Some(step.host.clone()), ..Frame::default() };
+            match (!waits).then(|| self.eval(expr, &frame, Arc::new(Unconnected::default()))) {
+                Some(Ok(Value::Host(host))) if host == step.host => {}
+                Some(Ok(Value::Host(host))) => _ = via.hosts.insert(host),
+                _ => via.has_unknown = true,
+            }
+        }
+        via
     }
 
     pub fn uses(&self, expr: &Expr, env: &Env) -> Uses {

@@ -13,9 +13,10 @@ mod parameters;
 mod restarts;
 pub mod scene;
 mod select;
+mod unconnected;
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, PoisonError};
 
 use crate::body::Frame;
 use crate::diagnostic::{Diagnostics, Problems};
@@ -25,50 +26,15 @@ use crate::eval::env::{Binding, Deferred, Env, Held};
 use crate::inputs::Inputs;
 use crate::limits;
 use crate::recipe::Recipe;
-use crate::shell::Command;
+use crate::size::Total;
 use crate::source::Span;
 use crate::value::Value;
-use crate::world::{EvalError, Fault, Probe, World};
+use crate::world::{EvalError, Fault, World};
 use scene::Scene;
+use unconnected::Unconnected;
 
 pub use compare::Comparison;
-pub use graph::{Node, Plan, Section, Step, Watch, Work};
-
-/// The world before anything connects: it knows nothing, and collects secrets.
-#[derive(Default)]
-struct Unconnected {
-    secrets: Mutex<indexmap::IndexSet<String>>,
-}
-
-impl Unconnected {
-    fn unknown<T>() -> Result<T, Fault> {
-        Err(Fault::Unknown("no host can be probed while the graph is being built".into()))
-    }
-
-    fn secrets(&self) -> Vec<String> {
-        self.secrets.lock().unwrap_or_else(PoisonError::into_inner).iter().cloned().collect()
-    }
-}
-
-impl World for Unconnected {
-    fn probe(&self, _: Option<&str>, _: Probe) -> Result<Value, Fault> {
-        Unconnected::unknown()
-    }
-
-    fn holds(&self, _: &Command) -> Result<bool, Fault> {
-        Unconnected::unknown()
-    }
-
-    fn output(&self, _: &str, _: &str) -> Result<Value, Fault> {
-        Unconnected::unknown()
-    }
-
-    fn secret(&self, text: &str) {
-        if !text.is_empty() {
-            self.secrets.lock().unwrap_or_else(PoisonError::into_inner).insert(text.into());
-        }
-    }
-}
+pub use graph::{Node, Plan, Section, Step, Via, Watch, Work};
 
 struct Planner<'a> {
     inputs: &'a Inputs,
@@ -86,6 +52,8 @@ struct Planner<'a> {
     /// Statements expanded so far.
     work: usize,
     nodes: usize,
+    /// The values that variables and hosts have been given.
+    held: Total,
     /// A `require` has failed. What fails after it is likely to be what it guards against.
     refused: bool,
     /// A secret parameter has a placeholder for a value.
@@ -120,6 +88,7 @@ fn build(recipe: &Recipe, inputs: Inputs, only: &[String]) -> Result<Plan, Diagn
         names: HashMap::new(),
         work: 0,
         nodes: 0,
+        held: Total::default(),
         refused: false,
         placeholders: false,
         lacks_secrets: false,
@@ -173,6 +142,19 @@ impl Planner<'_> {
         self.context(expr, env, None).evaluate().map_err(|error| self.report(error)).ok()
     }
 
+    /// Counts a value that the plan keeps, unless it shares it with another variable.
+    fn hold(&mut self, value: Arc<Value>, span: Span) -> Result<Arc<Value>, EvalError> {
+        if Arc::strong_count(&value) == 1
+            && let Err(excess) = self.held.add(&value)
+        {
+            let fault = if self.work < limits::NODES { Fault::Failed(excess.into()) } else { Fault::Cancelled };
+            // Each later statement would fail in the same way.
+            self.work = limits::NODES;
+            return Err(EvalError { fault, span });
+        }
+        Ok(value)
+    }
+
     fn report(&mut self, error: EvalError) {
         match error.fault {
             _ if self.refused => {}
@@ -208,7 +190,7 @@ impl Planner<'_> {
         traits.set(Traits::SENSITIVE, is_secret || traits.contains(Traits::SENSITIVE));
         if !(may_defer && traits.intersects(Traits::AT_RUN_TIME)) {
             let context = self.context(expr, env, None);
-            match context.evaluate() {
+            match context.evaluate().and_then(|value| self.hold(value, expr.span)) {
                 Ok(value) => return Binding { held: Held::Ready(value), traits: traits & Traits::OF_VALUE },
                 Err(EvalError { fault: Fault::Unknown(_), .. }) if may_defer => {}
                 Err(_) if self.lacks_secrets && traits.contains(Traits::SENSITIVE) => {

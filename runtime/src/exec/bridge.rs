@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
 
 use kflow_lang::{Command, EvalError, Fault, Plan, Probe, Value, World};
 use tokio::sync::{mpsc, oneshot};
@@ -10,6 +11,9 @@ use super::context::Context;
 use crate::event::Status;
 use crate::failure::{Failure, FailureKind};
 use crate::secret::Sealed;
+
+/// A longer evaluation would hold up other steps, and the signal that is meant to stop it.
+const IN_PLACE: Duration = Duration::from_millis(100);
 
 pub(super) struct Ask {
     pub host: Option<String>,
@@ -32,7 +36,9 @@ pub(super) fn failure_of(plan: &Plan, error: EvalError) -> Failure {
 pub(super) struct Bridge {
     context: Option<Arc<Context>>,
     asks: Option<mpsc::Sender<Ask>>,
-    wanted_probe: AtomicBool,
+    /// Until when it may keep one of the runtime's own threads.
+    deadline: Option<Instant>,
+    wanted_thread: AtomicBool,
     read_hidden: AtomicBool,
 }
 
@@ -41,12 +47,18 @@ impl Bridge {
         Arc::new(Self { context: Some(context.clone()), ..Self::default() })
     }
 
+    /// For a first try, on the step's own task.
+    pub fn in_place(context: &Arc<Context>) -> Arc<Self> {
+        Arc::new(Self { context: Some(context.clone()), deadline: Some(Instant::now() + IN_PLACE), ..Self::default() })
+    }
+
     pub fn asking(context: &Arc<Context>, asks: mpsc::Sender<Ask>) -> Arc<Self> {
         Arc::new(Self { context: Some(context.clone()), asks: Some(asks), ..Self::default() })
     }
 
-    pub fn wanted_probe(&self) -> bool {
-        self.wanted_probe.load(Ordering::Relaxed)
+    /// It has been cancelled because it probes, or takes long.
+    pub fn wanted_thread(&self) -> bool {
+        self.wanted_thread.load(Ordering::Relaxed)
     }
 
     /// It has given an output that may hold a secret in a form that redaction would miss.
@@ -60,7 +72,7 @@ impl Bridge {
     }
 
     fn ask(&self, host: Option<&str>, probe: Probe, as_condition: bool) -> Result<Value, Fault> {
-        self.wanted_probe.store(true, Ordering::Relaxed);
+        self.wanted_thread.store(true, Ordering::Relaxed);
         let (reply, answer) = oneshot::channel();
         let ask = Ask { host: host.map(String::from), probe, as_condition, reply };
         self.asks.as_ref().ok_or(Fault::Cancelled)?.blocking_send(ask).map_err(|_| Fault::Cancelled)?;
@@ -105,6 +117,14 @@ impl World for Bridge {
         let context = self.context.as_ref().ok_or(Fault::Cancelled)?;
         let may_store = !context.purpose.changes_nothing() && !context.hosts.is_simulated();
         context.passwords.get(path, length, may_store).map_err(Fault::Failed)
+    }
+
+    fn is_cancelled(&self) -> bool {
+        let is_late = self.deadline.is_some_and(|deadline| Instant::now() > deadline);
+        if is_late {
+            self.wanted_thread.store(true, Ordering::Relaxed);
+        }
+        is_late || self.asks.as_ref().is_some_and(mpsc::Sender::is_closed)
     }
 
     fn secret(&self, text: &str) {

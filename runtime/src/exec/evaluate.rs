@@ -130,14 +130,14 @@ impl Evaluator {
         self.last = None;
         if !probes {
             // A variable can hold a command, which only evaluation reveals.
-            let bridge = Bridge::without_probes(&self.context);
+            let bridge = Bridge::in_place(&self.context);
             let result = job(&self.plan, &self.frame, bridge.clone());
             self.read_hidden |= bridge.read_hidden();
-            if !bridge.wanted_probe() {
+            if !bridge.wanted_thread() {
                 return result.map_err(|error| failure_of(&self.plan, error));
             }
         }
-        // Dropping this future closes the channel, which ends the thread at its next probe.
+        // Dropping this future closes the channel, which ends the thread.
         let (asks, mut asked) = mpsc::channel(1);
         let (finish, mut finished) = oneshot::channel();
         let bridge = Bridge::asking(&self.context, asks);

@@ -1,8 +1,8 @@
 //! What a dry run can and can't know. A host still shows its present state, so each answer is weighed against the
 //! changes that would have come first.
 
-use std::collections::HashMap;
-use std::path::Path;
+use std::collections::{BTreeMap, HashMap};
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
 use kflow_lang::{Plan, Probe};
@@ -29,8 +29,9 @@ pub(super) struct Upstream {
 
 #[derive(Default)]
 struct Pending {
-    /// Paths that would be written, each with its step.
-    paths: Vec<(String, Arc<str>)>,
+    /// Paths that would be written, each with its first step.
+    paths: BTreeMap<PathBuf, Arc<str>>,
+    first_writer: Option<Arc<str>>,
     /// The summaries of opaque changes, each with its step.
     opaque: Vec<(String, Arc<str>)>,
     first_command: Option<Arc<str>>,
@@ -95,8 +96,16 @@ impl Forecast {
         locked(&self.hosts).get(host)?.opaque.first().map(|(_, step)| step.clone())
     }
 
-    fn written_on(&self, host: &str, related: impl Fn(&str) -> bool) -> Option<Arc<str>> {
-        locked(&self.hosts).get(host)?.paths.iter().find(|(path, _)| related(path)).map(|(_, step)| step.clone())
+    fn written_on(&self, host: &str) -> Option<Arc<str>> {
+        locked(&self.hosts).get(host)?.first_writer.clone()
+    }
+
+    /// A step that would write this path, a folder above it, or something in it.
+    fn written_near(&self, host: &str, path: &Path) -> Option<Arc<str>> {
+        let hosts = locked(&self.hosts);
+        let paths = &hosts.get(host)?.paths;
+        let inside = || paths.range(path.to_owned()..).next().filter(|(other, _)| other.starts_with(path));
+        path.ancestors().find_map(|above| paths.get_key_value(above)).or_else(inside).map(|(_, step)| step.clone())
     }
 }
 
@@ -109,12 +118,11 @@ impl Outlook {
                 None
             }
             Probe::Read(path) | Probe::Exists(path) | Probe::Sha256(path) => {
-                let related = |other: &str| Path::new(other).starts_with(path) || Path::new(path).starts_with(other);
-                forecast.opaque_on(host).or_else(|| forecast.written_on(host, related))
+                forecast.opaque_on(host).or_else(|| forecast.written_near(host, Path::new(path)))
             }
             Probe::Sh { .. } => {
                 self.shaky.clone_from(&self.upstream.any_change);
-                let on_host = forecast.opaque_on(host).or_else(|| forecast.written_on(host, |_| true));
+                let on_host = forecast.opaque_on(host).or_else(|| forecast.written_on(host));
                 on_host.or_else(|| self.upstream.opaque_change.clone())
             }
         };
@@ -134,7 +142,11 @@ impl Outlook {
         let mut hosts = locked(&forecast.hosts);
         let pending = hosts.entry(host.into()).or_default();
         let summary = match footprint {
-            Footprint::Path(path) => return pending.paths.push((path.into(), step)),
+            Footprint::Path(path) => {
+                pending.first_writer.get_or_insert_with(|| step.clone());
+                pending.paths.entry(path.into()).or_insert(step);
+                return;
+            }
             Footprint::Opaque => "",
             Footprint::Command(summary) => {
                 pending.first_command.get_or_insert_with(|| step.clone());

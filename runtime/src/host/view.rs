@@ -1,10 +1,8 @@
 //! The cache of what was seen at a host's paths, and the record of writes that tells when it is out of date.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::time::{Duration, Instant};
-
-use indexmap::IndexMap;
 
 use super::interface::Prefetch;
 use crate::failure::Failure;
@@ -91,19 +89,23 @@ pub(super) struct View {
     sightings: HashMap<String, Sighting>,
     /// When a command last ended on the host.
     dropped: u64,
-    /// Paths that coming actions will look at, and whether they need the content.
-    unread: IndexMap<String, bool>,
+    /// What coming actions will look at, by its place in their order.
+    unread: BTreeMap<usize, Prefetch>,
+    places: HashMap<String, usize>,
     /// How many paths were looked up since the last request, if there has been one.
     lookups: Option<usize>,
 }
 
 impl View {
     pub fn expect(&mut self, path: String, content: bool) {
-        *self.unread.entry(path).or_default() |= content;
+        let end = self.unread.last_key_value().map_or(0, |(last, _)| last + 1);
+        let place = *self.places.entry(path.clone()).or_insert(end);
+        self.unread.entry(place).or_insert(Prefetch { path, content }).content |= content;
     }
 
     pub fn get(&mut self, path: &str, writes: &Writes, machine: &str) -> Option<Result<Entry, Failure>> {
-        if self.unread.shift_remove(path).is_some() {
+        if let Some(place) = self.places.remove(path) {
+            self.unread.remove(&place);
             self.lookups = self.lookups.map(|count| count + 1);
         }
         self.fresh(path, writes, machine).map(|sighting| sighting.found.clone())
@@ -121,8 +123,8 @@ impl View {
     /// them would be used, so their number follows how many were used last time.
     pub fn next_batch(&mut self, writes: &Writes, machine: &str) -> Vec<Prefetch> {
         let most = self.lookups.replace(0).map_or(MOST_PATHS_AT_ONCE, |used| (used * 4).clamp(8, MOST_PATHS_AT_ONCE));
-        let missing = self.unread.iter().take(most).filter(|(path, _)| self.fresh(path, writes, machine).is_none());
-        missing.map(|(path, &content)| Prefetch { path: path.clone(), content }).collect()
+        let missing = self.unread.values().take(most).filter(|next| self.fresh(&next.path, writes, machine).is_none());
+        missing.map(|next| Prefetch { path: next.path.clone(), content: next.content }).collect()
     }
 
     pub fn store(&mut self, found: impl IntoIterator<Item = (String, Result<Entry, Failure>)>, time: u64) {

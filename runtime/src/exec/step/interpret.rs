@@ -267,11 +267,16 @@ async fn compute(step: &mut StepRun, key: &str, expr: &Expr, stale: bool) -> Res
         return Ok(Arc::new(value));
     }
     let value = Arc::new(step.eval.value(expr).await?);
+    hold(step, &value)?;
     // What follows from a secret parameter alone is worked out again on resume, and so is never stored.
     if !uses.sensitive || uses.probes || uses.changed {
         step.memory.remember(key, value.clone(), step.is_hidden(expr));
     }
     Ok(value)
+}
+
+fn hold(step: &mut StepRun, value: &Value) -> Result<(), Failure> {
+    step.held.add(value).map_err(|excess| Failure::new(excess.to_string()))
 }
 
 /// Reads the lines of an action that is written in kflow. They have their own variables, guards and `changed`, and
@@ -355,7 +360,9 @@ fn as_one(summary: String, parts: Vec<ChangeReport>) -> ChangeReport {
 }
 
 async fn report(step: &mut StepRun, text: &Expr, level: Option<&Expr>, fields: Option<&Expr>) -> Result<(), Failure> {
-    let text = step.eval.text(text).await?;
+    let text = step.eval.value(text).await?;
+    hold(step, &text)?;
+    let text = text.to_string();
     let mut finding =
         Finding { id: step.id(), host: step.host.clone(), level: Level::Info, text, fields: IndexMap::new() };
     if let Some(level) = level {
@@ -370,6 +377,7 @@ async fn report(step: &mut StepRun, text: &Expr, level: Option<&Expr>, fields: O
     }
     if let Some(fields) = fields {
         let fields = step.eval.value(fields).await?;
+        hold(step, &fields)?;
         let fields = fields.as_map().ok_or_else(|| Failure::new("`fields` must be a map"))?;
         finding.fields = fields.iter().map(|(name, value)| (name.clone(), value.to_string())).collect();
     }

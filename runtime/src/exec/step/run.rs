@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use kflow_lang::lower::{LineId, Routine};
+use kflow_lang::size::Total;
 use kflow_lang::{Body, Expr, Locals, Plan, Value};
 use petgraph::graph::NodeIndex;
 use regex::Regex;
@@ -37,6 +38,8 @@ pub(in crate::exec) struct StepRun {
     pub product: Product,
     /// How many turns its loops have taken.
     pub turns: usize,
+    /// What it has computed and reported, all of which is kept.
+    pub held: Total,
     /// Under `require_all`: the requirements that have failed so far.
     pub unmet: Option<Failure>,
 }
@@ -111,6 +114,7 @@ impl StepRun {
             restarts_due: HashMap::new(),
             product: Product::default(),
             turns: 0,
+            held: Total::default(),
             unmet: None,
             eval,
         })

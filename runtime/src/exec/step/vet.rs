@@ -90,7 +90,7 @@ impl Vetting<'_> {
         }
         let bridge = Bridge::without_probes(&eval.context);
         match eval.plan.eval(expr, &self.frame, bridge.clone()) {
-            Err(error) if matches!(error.fault, Fault::Failed(_)) && !bridge.wanted_probe() => {
+            Err(error) if matches!(error.fault, Fault::Failed(_)) && !bridge.wanted_thread() => {
                 let mut failure = failure_of(&eval.plan, error);
                 if certain {
                     failure.message.insert_str(0, "a rollback block would fail: ");
