@@ -13,11 +13,12 @@ from pathlib import Path
 import compare
 import folder
 import large
+import page
 import peers
 import scale
 from lab import Lab
 
-PARTS = ["script", "peers", "scale", "data", "folder"]
+PARTS = ["script", "peers", "scale", "data", "folder", "page"]
 PACKAGES = {"/usr/sbin/sshd": "openssh-server", "/usr/bin/time": "time", "strace": "strace", "ip": "iproute2"}
 PROJECT = Path(__file__).resolve().parent.parent
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "kflow-lab" / "bench"
@@ -55,6 +56,8 @@ def prepare_and_enter(options: argparse.Namespace) -> int:
     kflow = options.kflow or build()
     if "peers" in options.parts:
         peers.install(CACHE / "peers")
+    if "page" in options.parts:
+        page.install()
     unshare = ["unshare", "--net", "--pid", "--kill-child", "--mount-proc"]
     if os.geteuid():
         unshare += ["--map-current-user", "--keep-caps"]
@@ -88,6 +91,8 @@ def measure(options: argparse.Namespace) -> None:
         large.run(lab, options.rounds or 3)
     if "folder" in options.parts:
         folder.run(lab, options.rounds or 7)
+    if "page" in options.parts:
+        page.run(lab, options.rounds or 3)
 
 
 if __name__ == "__main__":

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 
 use indexmap::IndexMap;
 
-use super::record::{Attempt, End, Finished, Intent, Link, Nature, Switch, Undo, Unwinding};
+use super::record::{Attempt, End, Finished, Intent, Link, Nature, Period, Switch, Undo, Unwinding};
 use super::status::{LineEvent, LineStatus, StepEvent, StepStatus};
 use crate::event::{Status, UndoReport};
 use crate::failure::Failure;
@@ -29,6 +29,8 @@ pub(crate) struct NodeState {
     pub is_repeat: bool,
     pub finished: Option<Box<Finished>>,
     pub undo: Option<Box<UndoReport>>,
+    /// When `undo` was made. Format 1 does not say.
+    pub undo_time: Option<Period>,
 }
 
 #[derive(Clone, Default)]
@@ -224,7 +226,7 @@ impl NodeState {
             Unwinding::Stuck => {}
             Unwinding::Whole | Unwinding::Expired => {
                 let (status, finished, undo) = (self.status, self.finished.take(), self.undo.take());
-                *self = Self { status, finished, undo, ..Self::default() };
+                *self = Self { status, finished, undo, undo_time: self.undo_time, ..Self::default() };
             }
             Unwinding::Partial if self.status == StepStatus::Done => {}
             Unwinding::Partial => self.forget_undone(has_links)?,

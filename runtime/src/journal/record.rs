@@ -121,6 +121,8 @@ pub(crate) enum Record {
         how: Unwinding,
         #[serde(with = "stored")]
         report: Option<Box<UndoReport>>,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        time: Option<Period>,
     },
     /// The rollback has gone as far as it may, and the run could go forward again.
     Returned,
@@ -281,6 +283,22 @@ pub(crate) struct Finished {
     pub outputs: BTreeMap<String, Sealed>,
     #[serde(default, with = "stored", skip_serializing_if = "Vec::is_empty")]
     pub findings: Vec<Finding>,
+}
+
+/// When something happened.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(crate) struct Period {
+    /// Milliseconds since the Unix epoch.
+    pub started_ms: i64,
+    pub duration_ms: u64,
+}
+
+impl Period {
+    pub fn since(start: jiff::Timestamp) -> Self {
+        let started_ms = start.as_millisecond();
+        let duration_ms = (jiff::Timestamp::now().as_millisecond() - started_ms).try_into().unwrap_or_default();
+        Self { started_ms, duration_ms }
+    }
 }
 
 /// How far a rollback goes.

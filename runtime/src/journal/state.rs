@@ -104,11 +104,13 @@ impl State {
                 self.dropped.shift_remove(&host).ok_or("a host came back that had not been dropped")?;
             }
             Record::Popped { node, entry } => self.entry(node).pop(entry)?,
-            Record::Unwound { node, how, report } => {
+            Record::Unwound { node, how, report, time } => {
                 let has_links = self.format > 1;
                 let node = self.entry(node);
                 node.unwind(how, has_links)?;
-                node.undo = report.or(node.undo.take());
+                if report.is_some() {
+                    (node.undo, node.undo_time) = (report, time);
+                }
             }
             Record::Returned => self.turn(RunEvent::Returns)?,
             Record::Sampled(report) => drop(self.watches.insert((report.id.clone(), report.host.clone()), report)),

@@ -1,16 +1,21 @@
 //! The graph for Graphviz, with every node of the plan, and stages and batches as clusters.
 
 use std::collections::HashMap;
+use std::io::{self, Write};
 
 use petgraph::graph::NodeIndex;
 
-use super::fold::Badge;
-use super::terminal::printable;
-use super::{Diagram, Mark};
+use super::terminal::{printable, via};
+use super::{Diagram, Mark, collected};
 
 impl Diagram<'_> {
     /// A `digraph` whose node names are the plan's ids.
     pub fn dot(&self) -> String {
+        collected(|out| self.write_dot(out))
+    }
+
+    /// Like [`Self::dot`], without holding the text in memory.
+    pub fn write_dot(&self, out: &mut dyn Write) -> io::Result<()> {
         let graph = self.plan.graph();
         let mut contents: HashMap<Option<usize>, Contents> = HashMap::new();
         for node in graph.node_indices() {
@@ -19,17 +24,15 @@ impl Diagram<'_> {
         for (index, section) in self.plan.sections().iter().enumerate() {
             contents.entry(section.parent).or_default().sections.push(index);
         }
-        let mut lines = vec![
-            format!("digraph {} {{", quoted(self.plan.recipe().name())),
-            format!("  graph [label={}, labelloc=t, fontname=Helvetica];", label(std::slice::from_ref(&self.title))),
-            "  node [shape=box, style=\"rounded,filled\", fontname=Helvetica, fontsize=11];".to_owned(),
-            "  edge [color=\"#6e7781\", arrowsize=0.7];".to_owned(),
-        ];
-        self.cluster(None, &contents, "  ", &mut lines);
+        writeln!(out, "digraph {} {{", quoted(self.plan.recipe().name()))?;
+        writeln!(out, "  graph [label={}, labelloc=t, fontname=Helvetica];", label(std::slice::from_ref(&self.title)))?;
+        writeln!(out, "  node [shape=box, style=\"rounded,filled\", fontname=Helvetica, fontsize=11];")?;
+        writeln!(out, "  edge [color=\"#6e7781\", arrowsize=0.7];")?;
+        self.cluster(None, &contents, "  ", out)?;
         for edge in graph.raw_edges() {
-            lines.push(format!("  {} -> {};", quoted(&graph[edge.source()].id), quoted(&graph[edge.target()].id)));
+            writeln!(out, "  {} -> {};", quoted(&graph[edge.source()].id), quoted(&graph[edge.target()].id))?;
         }
-        lines.join("\n") + "\n}\n"
+        writeln!(out, "}}")
     }
 
     fn cluster(
@@ -37,11 +40,11 @@ impl Diagram<'_> {
         section: Option<usize>,
         all: &HashMap<Option<usize>, Contents>,
         margin: &str,
-        lines: &mut Vec<String>,
-    ) {
-        let Some(contents) = all.get(&section) else { return };
+        out: &mut dyn Write,
+    ) -> io::Result<()> {
+        let Some(contents) = all.get(&section) else { return Ok(()) };
         for &node in &contents.nodes {
-            lines.push(format!("{margin}{} [{}];", quoted(&self.plan.graph()[node].id), self.attributes(node)));
+            writeln!(out, "{margin}{} [{}];", quoted(&self.plan.graph()[node].id), self.attributes(node))?;
         }
         for &index in &contents.sections {
             let inner = &self.plan.sections()[index];
@@ -49,18 +52,20 @@ impl Diagram<'_> {
                 Some(number) => (format!("batch {number}"), "dashed"),
                 None => (format!("stage {}", inner.id), "rounded"),
             };
-            lines.push(format!("{margin}subgraph cluster_{index} {{"));
-            lines.push(format!("{margin}  graph [label={}, labeljust=l, style={style}];", label(&[title])));
-            self.cluster(Some(index), all, &format!("{margin}  "), lines);
-            lines.push(format!("{margin}}}"));
+            writeln!(out, "{margin}subgraph cluster_{index} {{")?;
+            writeln!(out, "{margin}  graph [label={}, labeljust=l, style={style}];", label(&[title]))?;
+            self.cluster(Some(index), all, &format!("{margin}  "), out)?;
+            writeln!(out, "{margin}}}")?;
         }
+        Ok(())
     }
 
     fn attributes(&self, node: NodeIndex) -> String {
         let Some(step) = self.step(node) else { return "shape=point, label=\"\"".to_owned() };
         let mark = self.mark(node);
-        let badges = Badge::of(&step.body);
+        let badges = &self.folded.item_of(node).badges;
         let mut text = vec![self.plan.graph()[node].id.clone()];
+        text.extend(via(&self.plan.via(step), usize::MAX));
         text.extend((mark != Mark::Planned).then(|| mark.words().to_owned()));
         text.extend(badges.iter().map(|badge| format!("[{}]", badge.words())));
         let (fill, outline) = mark.colors();

@@ -3,9 +3,13 @@
 use std::collections::{BTreeSet, HashMap};
 
 use indexmap::IndexSet;
-use kflow_lang::{Body, Kind, Plan, Work, every_line};
+use kflow_lang::lower::{Form, flatten};
+use kflow_lang::{Body, Kind, Plan, Via, Work};
 use petgraph::Direction::Incoming;
 use petgraph::graph::NodeIndex;
+
+use super::terminal::via;
+use super::way_back::WayBack;
 
 /// The item that stands for the whole recipe.
 pub(super) const ROOT: usize = 0;
@@ -13,6 +17,8 @@ pub(super) const ROOT: usize = 0;
 pub(super) struct Folded {
     /// In written order, so a parent comes before its members.
     pub items: Vec<Item>,
+    /// By the plan's nodes.
+    owners: Vec<Owner>,
 }
 
 /// A stage, or a step on all of its hosts.
@@ -26,8 +32,11 @@ pub(super) struct Item {
     /// A step's nodes, one for each of `hosts`.
     pub nodes: Vec<NodeIndex>,
     pub badges: Vec<Badge>,
-    /// A stage's section in the plan.
-    pub section: Option<usize>,
+    /// Of all of a step's nodes together.
+    pub via: Via,
+    pub way_back: WayBack,
+    /// A stage's sections in the plan, and those of its batches.
+    pub sections: Vec<usize>,
     pub batches: usize,
     pub watches: IndexSet<String>,
     /// A stage's stages and steps, each after all that it waits for.
@@ -59,11 +68,12 @@ impl Badge {
         matches!(self, Self::Irreversible | Self::Approval)
     }
 
-    pub fn of(body: &Body) -> Vec<Self> {
-        let lines = every_line(&body.statements);
+    fn of(body: &Body) -> Vec<Self> {
+        let lines = body.routine.with_definitions().into_iter().flat_map(|routine| flatten(&routine.lines));
+        let lines: Vec<_> = lines.map(|line| &line.form).collect();
         let badges = [
-            (Self::Irreversible, lines.iter().any(|line| matches!(line.kind, Kind::Irreversible(_)))),
-            (Self::Approval, lines.iter().any(|line| matches!(line.kind, Kind::Confirm(_)))),
+            (Self::Irreversible, lines.iter().any(|line| matches!(line, Form::Plain(Kind::Irreversible(_))))),
+            (Self::Approval, lines.iter().any(|line| matches!(line, Form::Plain(Kind::Confirm(_))))),
             (Self::Temporary, body.temporary),
             (Self::Deadman, body.deadman.is_some()),
         ];
@@ -86,6 +96,11 @@ impl Item {
         rolling.into_iter().chain(self.watches.iter().map(|watch| format!("watch {watch}"))).collect()
     }
 
+    /// "via lb", or nothing.
+    pub fn via_text(&self) -> String {
+        via(&self.via, 32).unwrap_or_default()
+    }
+
     /// "[irreversible] [temporary]".
     pub fn badge_text(&self) -> String {
         self.badges.iter().map(|badge| format!("[{}]", badge.words())).collect::<Vec<_>>().join(" ")
@@ -96,13 +111,13 @@ impl Folded {
     pub fn of(plan: &Plan) -> Self {
         let mut folding = Folding { plan, items: vec![Item::default()], named: HashMap::new(), stages: HashMap::new() };
         let owners: Vec<Owner> = plan.graph().node_indices().map(|node| folding.place(node)).collect();
-        let mut folded = Self { items: folding.items };
+        let mut folded = Self { items: folding.items, owners };
         let hosts: IndexSet<&String> =
             folded.items.iter().filter(|item| !item.is_stage()).flat_map(|item| &item.hosts).collect();
         folded.items[ROOT].hosts = hosts.into_iter().cloned().collect();
 
         let mut edges: Vec<BTreeSet<(usize, usize)>> = vec![BTreeSet::new(); folded.items.len()];
-        for (from, to) in item_edges(plan, &owners) {
+        for (from, to) in item_edges(plan, &folded.owners) {
             if let Some((from, to)) = folded.as_siblings(from, to) {
                 edges[folded.items[from].parent].insert((from, to));
             }
@@ -112,6 +127,11 @@ impl Folded {
             item.edges = essential(&item.members, &edges);
         }
         folded
+    }
+
+    /// The step or stage that a node has been folded into.
+    pub fn item_of(&self, node: NodeIndex) -> &Item {
+        &self.items[if let Owner::Item(item) = self.owners[node.index()] { item } else { ROOT }]
     }
 
     /// The two ancestors that lie side by side, unless one item holds the other.
@@ -162,7 +182,11 @@ impl Folding<'_> {
                 let item = &mut self.items[found];
                 if item.nodes.is_empty() {
                     item.badges = Badge::of(&step.body);
+                    item.way_back = WayBack::of_step(&step.body.routine);
                 }
+                let via = self.plan.via(step);
+                item.via.has_unknown |= via.has_unknown;
+                item.via.hosts.extend(via.hosts);
                 item.nodes.push(index);
                 item.hosts.push(step.host.clone());
                 Owner::Item(found)
@@ -182,10 +206,10 @@ impl Folding<'_> {
             None => self.item(parent, without_batch_numbers(&section.id), true),
         };
         let item = &mut self.items[found];
-        item.section.get_or_insert(index);
+        item.sections.push(index);
         item.batches = item.batches.max(section.batch.unwrap_or(0));
         for watch in &section.watches {
-            item.watches.insert(last_part(&without_batch_numbers(&watch.id)).to_owned());
+            item.watches.insert(watch_label(&watch.id));
         }
         self.stages.insert(index, found);
         found
@@ -204,8 +228,8 @@ impl Folding<'_> {
     }
 }
 
-fn last_part(id: &str) -> &str {
-    id.rsplit('.').next().unwrap_or(id)
+pub(super) fn watch_label(id: &str) -> String {
+    without_batch_numbers(id).rsplit('.').next().unwrap_or(id).to_owned()
 }
 
 /// `release#2.inner` as `release.inner`.

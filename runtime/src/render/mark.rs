@@ -35,6 +35,20 @@ impl From<Status> for Mark {
 }
 
 impl Mark {
+    pub(super) const ALL: [Self; 11] = [
+        Self::NotUndone,
+        Self::Failed,
+        Self::Unfinished,
+        Self::Undone,
+        Self::Changed,
+        Self::WouldChange,
+        Self::Unknown,
+        Self::Ok,
+        Self::Skipped,
+        Self::NotRun,
+        Self::Planned,
+    ];
+
     pub(super) fn of_history(history: &StepHistory) -> Self {
         let status = history.report.as_ref().map_or(Self::Unfinished, |report| report.status.into());
         match &history.undo {
@@ -48,10 +62,12 @@ impl Mark {
 
     /// None if there was nothing to undo, as after `rollback none`.
     pub fn of_undo(undo: &UndoReport) -> Option<Self> {
-        if undo.failure.is_some() || !undo.left.is_empty() {
+        // A note says what no undo can put back, so by itself it is no undo.
+        let has_only_notes = undo.undone.is_empty() && !undo.notes.is_empty();
+        if undo.failure.is_some() || !undo.left.is_empty() || has_only_notes {
             Some(Self::NotUndone)
         } else {
-            (!undo.undone.is_empty() || !undo.notes.is_empty()).then_some(Self::Undone)
+            (!undo.undone.is_empty()).then_some(Self::Undone)
         }
     }
 

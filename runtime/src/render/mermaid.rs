@@ -29,7 +29,7 @@ impl Diagram<'_> {
                 self.subgraph(item, &format!("{margin}  "), lines);
                 lines.push(format!("{margin}end"));
             } else {
-                let parts = [item.label.clone(), self.caption(item), item.badge_text()];
+                let parts = [item.label.clone(), self.caption(item), item.via_text(), item.badge_text()];
                 let text: Vec<String> =
                     parts.iter().filter(|part| !part.is_empty()).map(|part| escaped(part)).collect();
                 let (open, close) =

@@ -9,12 +9,15 @@ mod layout;
 mod mark;
 mod markup;
 mod mermaid;
+mod remains;
 mod svg;
 pub mod terminal;
 mod text;
 mod timeline;
+mod way_back;
 
 use std::collections::{BTreeMap, HashMap};
+use std::io::{self, Write};
 
 use kflow_lang::{Plan, Step, Work};
 use petgraph::graph::NodeIndex;
@@ -22,7 +25,7 @@ use petgraph::graph::NodeIndex;
 use self::fold::{Folded, Item, ROOT};
 pub use self::mark::Mark;
 use self::terminal::{count, name_list};
-use crate::{StepHistory, StepReport};
+use crate::{Outcome, SavedRun, StepHistory, StepReport, UndoPreview};
 
 /// A plan made ready for drawing.
 ///
@@ -34,11 +37,26 @@ pub struct Diagram<'a> {
     title: String,
     /// Absent when only the plan is drawn.
     history: Option<HashMap<String, StepHistory>>,
+    saved: Option<&'a SavedRun>,
+    outcome: Option<&'a Outcome>,
+    /// What a rollback would do to each step that has changes in place.
+    rollback: HashMap<String, UndoPreview>,
+    /// Otherwise `rollback` follows from the journal alone.
+    rollback_asked_hosts: bool,
 }
 
 impl<'a> Diagram<'a> {
     pub fn new(plan: &'a Plan) -> Self {
-        Self { plan, folded: Folded::of(plan), title: plan.recipe().name().to_owned(), history: None }
+        Self {
+            plan,
+            folded: Folded::of(plan),
+            title: plan.recipe().name().to_owned(),
+            history: None,
+            saved: None,
+            outcome: None,
+            rollback: HashMap::new(),
+            rollback_asked_hosts: false,
+        }
     }
 
     /// Marks each step with its verdict in a dry run.
@@ -55,6 +73,38 @@ impl<'a> Diagram<'a> {
     /// Marks each step with what happened to it in the run called `run`.
     pub fn with_run(self, run: &str, steps: impl IntoIterator<Item = StepHistory>) -> Self {
         self.with(&format!("run {run}"), steps)
+    }
+
+    /// Like [`Self::with_run`], with the run's state, its watches, the times of its undos, and what its journal says a
+    /// rollback would undo and leave.
+    pub fn with_saved_run(self, saved: &'a SavedRun) -> Self {
+        let rollback = remains::foresee(self.plan, &saved.contents.state);
+        Self {
+            saved: Some(saved),
+            outcome: saved.outcome(),
+            rollback,
+            ..self.with_run(&saved.summary().id, saved.steps())
+        }
+    }
+
+    /// Adds a run's problems and findings to the page.
+    pub fn with_outcome(self, outcome: &'a Outcome) -> Self {
+        Self { outcome: Some(outcome), ..self }
+    }
+
+    /// Shows what [`crate::Kflow::preview_rollback`] found on the hosts.
+    pub fn with_rollback_preview(self, previews: impl IntoIterator<Item = UndoPreview>) -> Self {
+        let mut rollback = HashMap::<_, UndoPreview>::new();
+        for preview in previews {
+            // A `temporary` step comes twice: it runs again, and is undone again.
+            let whole = rollback.entry(preview.id.clone()).or_default();
+            (whole.id, whole.host) = (preview.id, preview.host);
+            whole.changes.extend(preview.changes);
+            whole.left.extend(preview.left);
+            whole.obstacles.extend(preview.obstacles);
+            whole.notes.extend(preview.notes);
+        }
+        Self { rollback, rollback_asked_hosts: true, ..self }
     }
 
     fn with(self, occasion: &str, steps: impl IntoIterator<Item = StepHistory>) -> Self {
@@ -78,6 +128,10 @@ impl<'a> Diagram<'a> {
 
     fn report(&self, node: NodeIndex) -> Option<&StepReport> {
         self.history(node)?.report.as_ref()
+    }
+
+    fn rollback(&self, node: NodeIndex) -> Option<&UndoPreview> {
+        self.rollback.get(&self.plan.graph()[node].id)
     }
 
     fn mark(&self, node: NodeIndex) -> Mark {
@@ -128,4 +182,10 @@ impl<'a> Diagram<'a> {
         let steps = self.folded.items.iter().map(|item| item.nodes.len()).sum();
         format!("{} on {}", count(steps, "step"), count(self.folded.items[ROOT].hosts.len(), "host"))
     }
+}
+
+fn collected(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> String {
+    let mut bytes = Vec::new();
+    write(&mut bytes).expect("memory takes every write");
+    String::from_utf8(bytes).expect("only text was written")
 }

@@ -79,7 +79,8 @@ impl Diagram<'_> {
             Some(_) => format!("{} {}", self.most_pressing(item).symbol(), item.label),
             None => item.label.clone(),
         };
-        Heading::of([("name", name), ("caption", self.caption(item)), ("caption strong", item.badge_text())])
+        let captions = [("caption", self.caption(item)), ("caption", item.via_text())];
+        Heading::of([("name", name)].into_iter().chain(captions).chain([("caption strong", item.badge_text())]))
     }
 
     fn draw_step(&self, index: usize, width: f64) -> Drawing {

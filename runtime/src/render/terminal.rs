@@ -2,9 +2,10 @@
 
 use std::borrow::Cow;
 
+use kflow_lang::Via;
 use unicode_width::UnicodeWidthStr;
 
-use crate::{ChangeReport, Failure, UndoReport};
+use crate::{ChangeReport, Failure, UndoPreview, UndoReport};
 
 /// What a piece of text means to the reader.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -112,6 +113,19 @@ impl Palette {
         undone.chain(self.undo_notes(undo)).chain(left).chain(failure).collect()
     }
 
+    /// What an undo would put back, what it would leave, and what is in its way.
+    pub fn undo_preview(self, undo: &UndoPreview) -> Vec<String> {
+        let kinds = [
+            (Tone::Faint, "note", &undo.notes),
+            (Tone::Change, "left in place", &undo.left),
+            (Tone::Bad, "in the way", &undo.obstacles),
+        ];
+        let texts = kinds.into_iter().flat_map(|(tone, label, texts)| {
+            texts.iter().flat_map(move |text| self.lines(tone, &format!("{label}: {text}")))
+        });
+        undo.changes.iter().flat_map(|change| self.change(change)).chain(texts).collect()
+    }
+
     pub fn undo_notes(self, undo: &UndoReport) -> Vec<String> {
         undo.notes.iter().flat_map(|note| self.lines(Tone::Change, &format!("note: {note}"))).collect()
     }
@@ -175,6 +189,17 @@ pub fn name_list(names: &[impl AsRef<str>], columns: usize) -> String {
         list.push_str(name);
     }
     list
+}
+
+/// "via lb", or nothing for a step that stays on its own host.
+pub fn via(via: &Via, columns: usize) -> Option<String> {
+    let known = name_list(&via.hosts.iter().collect::<Vec<_>>(), columns);
+    match (known.is_empty(), via.has_unknown) {
+        (true, false) => None,
+        (true, true) => Some("via a host chosen at run time".to_owned()),
+        (false, false) => Some(format!("via {known}")),
+        (false, true) => Some(format!("via {known} and a host chosen at run time")),
+    }
 }
 
 /// "240ms", "3.2s", "4m05s", "1h12m".

@@ -5,7 +5,7 @@ use petgraph::graph::NodeIndex;
 
 use super::fold::{Item, ROOT};
 use super::lanes::{self, Margin};
-use super::terminal::{Palette, Tone, count, indent, name_list, padding, width};
+use super::terminal::{Palette, Tone, count, indent, name_list, padding, via, width};
 use super::{Diagram, Mark};
 
 /// How many different results of one step are shown, unless all are asked for.
@@ -93,6 +93,9 @@ impl Text<'_> {
         if results.len() == 1 {
             heading.push_str(&format!("  {}", self.hosts(&item.hosts)));
         }
+        if let Some(via) = via(&item.via, self.host_columns()) {
+            heading.push_str(&format!("  {}", palette.paint(Tone::Faint, &via)));
+        }
         for badge in &item.badges {
             let tone = if badge.stands_out() { Tone::Strong } else { Tone::Note };
             heading.push_str(&format!("  {}", palette.paint(tone, &format!("[{}]", badge.words()))));
@@ -117,7 +120,11 @@ impl Text<'_> {
     }
 
     fn hosts(&self, hosts: &[impl AsRef<str>]) -> String {
-        self.palette.paint(Tone::Faint, &name_list(hosts, if self.verbose { usize::MAX } else { 40 }))
+        self.palette.paint(Tone::Faint, &name_list(hosts, self.host_columns()))
+    }
+
+    fn host_columns(&self) -> usize {
+        if self.verbose { usize::MAX } else { 40 }
     }
 
     fn details(&self, node: NodeIndex) -> Vec<String> {
@@ -140,9 +147,17 @@ impl Text<'_> {
             lines.push(palette.paint(Tone::Note, "undo:"));
             lines.extend(indent(palette.undo(undo)));
         }
-        if !history.undo_stack.is_empty() && (self.verbose || history.report.is_none()) {
+        let is_wanted = self.verbose || history.report.is_none();
+        let rollback = match self.diagram.rollback(node) {
+            Some(undo) if is_wanted || self.diagram.rollback_asked_hosts || !undo.left.is_empty() => {
+                palette.undo_preview(undo)
+            }
+            None if is_wanted => history.undo_stack.iter().flat_map(|undo| palette.lines(Tone::Plain, undo)).collect(),
+            _ => Vec::new(),
+        };
+        if !rollback.is_empty() {
             lines.push(palette.paint(Tone::Note, "a rollback would:"));
-            lines.extend(indent(history.undo_stack.iter().flat_map(|undo| palette.lines(Tone::Plain, undo))));
+            lines.extend(indent(rollback));
         }
         lines
     }

@@ -294,14 +294,14 @@ pub struct GraphArgs {
     /// What to print
     #[arg(short, long, default_value = "text")]
     pub format: Format,
-    /// Connect and look, and mark each step with its verdict
+    /// Connect and look, and mark each step with its verdict; with --run, with what a rollback would find
     #[arg(short = 'n', long)]
     pub dry_run: bool,
     /// A dry run that connects to nothing
     #[arg(long)]
     pub offline: bool,
-    /// Mark each step with what happened to it in this run
-    #[arg(long, value_name = "ID", conflicts_with_all = ["dry_run", "offline"])]
+    /// Mark each step with what happened to it in this run, and what a rollback would do
+    #[arg(long, value_name = "ID", conflicts_with = "offline")]
     pub run: Option<String>,
     #[command(flatten)]
     pub inputs: InputArgs,

@@ -1,6 +1,6 @@
 //! Writes to stdout and stderr without the panic of `println!` on a closed pipe.
 
-use std::io::{self, ErrorKind, Write};
+use std::io::{self, BufWriter, ErrorKind, Write};
 
 use kflow::Diagnostics;
 use kflow::render::terminal::Tone;
@@ -9,10 +9,14 @@ use serde::Serialize;
 use crate::context::Context;
 use crate::refusal::Refusal;
 
-/// A reader that has seen enough, such as `head`, is no error. A full disk is.
 pub fn print(text: impl AsRef<[u8]>) -> Result<(), Refusal> {
-    let mut stdout = io::stdout().lock();
-    match stdout.write_all(text.as_ref()).and_then(|()| stdout.flush()) {
+    stream(|out| out.write_all(text.as_ref()))
+}
+
+/// A reader that has seen enough, such as `head`, is no error. A full disk is.
+pub fn stream(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<(), Refusal> {
+    let mut stdout = BufWriter::with_capacity(64 << 10, io::stdout().lock());
+    match write(&mut stdout).and_then(|()| stdout.flush()) {
         Err(error) if error.kind() != ErrorKind::BrokenPipe => {
             Err(Refusal::new(format!("can't write to stdout: {error}")))
         }

@@ -84,6 +84,7 @@ impl Session {
                 screen.show(event);
             }
         };
+        self.screen.follow(run.plan());
         let mut run = run.observer(observer);
         if keyboard::is_attended() {
             run = run.operator(self.person.clone());

@@ -241,7 +241,8 @@ impl Retreat {
                 continue;
             }
             let report = UndoReport { id: id.clone(), host, left, ..UndoReport::default() };
-            let stuck = Record::Unwound { node: id, how: Unwinding::Stuck, report: Some(Box::new(report.clone())) };
+            let stuck =
+                Record::Unwound { node: id, how: Unwinding::Stuck, report: Some(Box::new(report.clone())), time: None };
             self.context.journal.record(stuck);
             self.context.emit(Event::UndoFinished(report.clone()));
             self.tell(report);
@@ -328,7 +329,7 @@ pub(in crate::exec) async fn roll_back(context: &Arc<Context>, extent: Extent) {
         let was_done = !kept.contains(&node) && context.journal.state().is_done(&id);
         let reopen = move |context: &Context| {
             if was_done {
-                context.journal.record(Record::Unwound { node: id, how: Unwinding::Whole, report: None });
+                context.journal.record(Record::Unwound { node: id, how: Unwinding::Whole, report: None, time: None });
             }
         };
         let Some(index) = graph[node].section.filter(|section| with_changes.contains(section)) else {

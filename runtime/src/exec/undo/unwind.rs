@@ -14,7 +14,7 @@ use crate::exec::step::settle::{Way, judge_lost, settled_line};
 use crate::exec::step::{deadman, health, interpret, restart};
 use crate::failure::{Failure, FailureKind};
 use crate::journal::node::Entry;
-use crate::journal::record::{Link, Nature, Record, Undo, Unwinding};
+use crate::journal::record::{Link, Nature, Period, Record, Undo, Unwinding};
 use crate::journal::status::LineStatus;
 use crate::secret::Sealed;
 
@@ -25,6 +25,7 @@ pub(in crate::exec) async fn undo(step: &mut StepRun, lanes: &Lanes, expires: bo
     let context = step.context();
     context.emit(Event::UndoStarted { id: step.id(), host: step.host.clone() });
     let mut report = UndoReport { id: step.id(), host: step.host.clone(), temporary: expires, ..UndoReport::default() };
+    let start = jiff::Timestamp::now();
     let ended = unwind(step, lanes, &mut report).await;
     let node = step.node();
     let how = match ended {
@@ -47,7 +48,8 @@ pub(in crate::exec) async fn undo(step: &mut StepRun, lanes: &Lanes, expires: bo
         }
     };
     context.secrets.clean_undo(&mut report);
-    context.journal.record(Record::Unwound { node: step.id(), how, report: Some(Box::new(report.clone())) });
+    let time = Some(Period::since(start));
+    context.journal.record(Record::Unwound { node: step.id(), how, report: Some(Box::new(report.clone())), time });
     for finding in std::mem::take(&mut step.product.findings) {
         context.emit(Event::Finding(finding.clone()));
         context.tally().findings.push(finding);

@@ -4,9 +4,10 @@ use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
 use indexmap::IndexMap;
+use kflow::lang::Work;
 use kflow::render::Mark;
-use kflow::render::terminal::{Palette, Tone, count, duration, indent, name_list};
-use kflow::{ChangeReport, Event, StepReport, UndoPreview, UndoReport};
+use kflow::render::terminal::{Palette, Tone, count, duration, indent, name_list, via};
+use kflow::{ChangeReport, Event, Plan, StepReport, UndoPreview, UndoReport};
 
 use super::board::waiting;
 use super::step_name;
@@ -20,6 +21,7 @@ const MOST_DETAILS: usize = 40;
 const REMINDER: Duration = Duration::from_secs(15);
 
 pub struct Log {
+    pub plan: Option<Plan>,
     palette: Palette,
     /// Whether the board shows what is under way.
     live: bool,
@@ -36,6 +38,7 @@ pub struct Log {
 impl Log {
     pub fn new(palette: Palette, live: bool, verbose: bool) -> Self {
         Self {
+            plan: None,
             palette,
             live,
             verbose,
@@ -116,7 +119,16 @@ impl Log {
 
     fn verdict(&self, mark: Mark, id: &str) -> String {
         let verdict = self.palette.paint(mark.tone(), &format!("{} {:<8}", mark.symbol(), mark.words()));
-        format!("{verdict} {}", self.palette.paint(Tone::Plain, id))
+        format!("{verdict} {}", self.with_via(id))
+    }
+
+    /// A step's id, and the other hosts that it acts on.
+    fn with_via(&self, id: &str) -> String {
+        let others = self.plan.as_ref().and_then(|plan| match &plan.graph()[plan.node(id)?].work {
+            Work::Step(step) => via(&plan.via(step), 40),
+            _ => None,
+        });
+        self.palette.paint(Tone::Plain, &others.map_or(id.to_owned(), |others| format!("{id} {others}")))
     }
 
     /// Whether this result is only counted.
@@ -196,7 +208,7 @@ impl Log {
         ];
         let texts =
             texts.into_iter().flat_map(|(tone, texts)| texts.iter().flat_map(move |text| palette.lines(tone, text)));
-        let first = format!("{} {}", palette.paint(tone, words), palette.paint(Tone::Plain, &undo.id));
+        let first = format!("{} {}", palette.paint(tone, words), self.with_via(&undo.id));
         under(first, self.changes(&undo.id, &undo.host, &undo.changes).into_iter().chain(texts))
     }
 

@@ -13,8 +13,8 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use console::Term;
-use kflow::Event;
 use kflow::render::terminal::{Palette, Tone};
+use kflow::{Event, Plan};
 use tokio::sync::oneshot;
 
 use self::board::Board;
@@ -50,6 +50,7 @@ impl Mode {
 }
 
 enum Message {
+    Plan(Plan),
     Event(Box<Event>),
     Notice(String),
     Text(String),
@@ -90,6 +91,11 @@ impl Screen {
         };
         thread::Builder::new().name("screen".to_owned()).spawn(move || writer.serve(&inbox))?;
         Ok(Self { messages, backlog })
+    }
+
+    /// Says whose steps the coming events are.
+    pub fn follow(&self, plan: &Plan) {
+        self.send(Message::Plan(plan.clone()));
     }
 
     /// Never blocks.
@@ -170,6 +176,7 @@ impl Writer {
 
     fn handle(&mut self, message: Message) {
         match message {
+            Message::Plan(plan) => self.log.plan = Some(plan),
             Message::Event(event) => {
                 self.backlog.fetch_sub(1, Ordering::Relaxed);
                 match self.mode {
