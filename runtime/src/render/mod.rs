@@ -102,6 +102,7 @@ impl<'a> Diagram<'a> {
             whole.changes.extend(preview.changes);
             whole.left.extend(preview.left);
             whole.obstacles.extend(preview.obstacles);
+            whole.doubts.extend(preview.doubts);
             whole.notes.extend(preview.notes);
         }
         Self { rollback, rollback_asked_hosts: true, ..self }

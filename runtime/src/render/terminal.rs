@@ -118,6 +118,7 @@ impl Palette {
         let kinds = [
             (Tone::Faint, "note", &undo.notes),
             (Tone::Change, "left in place", &undo.left),
+            (Tone::Doubt, "perhaps in the way", &undo.doubts),
             (Tone::Bad, "in the way", &undo.obstacles),
         ];
         let texts = kinds.into_iter().flat_map(|(tone, label, texts)| {

@@ -7,11 +7,11 @@ use petgraph::graph::NodeIndex;
 use serde_json::{Value, json};
 
 use super::page::{Page, failure};
-use crate::Finding;
 use crate::render::Mark;
 use crate::render::fold::Item;
 use crate::render::terminal::Palette;
 use crate::render::way_back::{self, WayBack};
+use crate::{ChangeReport, Finding, UndoPreview};
 
 pub(super) fn describe(page: &Page, item: &Item) -> Value {
     let diagram = page.diagram;
@@ -106,16 +106,16 @@ fn result(page: &Page, node: NodeIndex) -> Value {
         value["undo"] = json!({ "mark": mark.key(), "text": Palette::default().undo(undo).join("\n") });
     }
     let stack = history.map_or(&[][..], |history| &history.undo_stack);
-    value["rollback"] = match diagram.rollback(node) {
-        Some(undo) => {
-            json!({ "changes": undo.changes, "left": undo.left, "obstacles": undo.obstacles, "notes": undo.notes })
-        }
-        None if stack.is_empty() => Value::Null,
-        None => {
-            let changes: Value = stack.iter().map(|summary| json!({ "summary": summary })).collect();
-            json!({ "changes": changes, "left": [], "obstacles": [], "notes": [] })
-        }
+    let of_stack = || {
+        let changes = stack.iter().map(|summary| ChangeReport { summary: summary.clone(), diff: None, output: None });
+        (!stack.is_empty()).then(|| UndoPreview { changes: changes.collect(), ..UndoPreview::default() })
     };
+    if let Some(UndoPreview { changes, left, obstacles, doubts, notes, .. }) =
+        diagram.rollback(node).cloned().or_else(of_stack)
+    {
+        value["rollback"] =
+            json!({ "changes": changes, "left": left, "obstacles": obstacles, "doubts": doubts, "notes": notes });
+    }
     value
 }
 

@@ -10,6 +10,7 @@ function aftermath(step) {
   return [
     line("warning", "Left in place", wasLeft),
     line("warning", "A rollback would fail", (result) => fate(result) === "blocked"),
+    line("warning", "A rollback may fail", (result) => fate(result) === "doubtful"),
     line("warning", "A rollback would leave changes", (result) => fate(result) === "left"),
     line("", "A rollback would undo it", (result) => fate(result) === "undone"),
   ];

@@ -54,6 +54,7 @@ const wasLeft = (result) => result.undo?.mark === marks.not_undone;
 function fate({ rollback }) {
   if (!rollback) return undefined;
   if (rollback.obstacles.length > 0) return "blocked";
+  if (rollback.doubts.length > 0) return "doubtful";
   if (rollback.left.length > 0) return "left";
   return rollback.changes.length > 0 ? "undone" : undefined;
 }

@@ -25,6 +25,7 @@ function describeRollback() {
   };
   const parts = [
     part("Would fail", "blocked", ({ obstacles }) => obstacles),
+    part("May fail", "doubtful", ({ doubts }) => doubts),
     part("Would be left", "left", ({ left }) => left),
     part("Would be undone", "undone", ({ changes }) => changes.map((change) => change.summary)),
   ].filter(Boolean);

@@ -18,7 +18,7 @@ function resultHas(result, has) {
     (result.mark !== marks.planned && has(result.mark.words)) ||
     [result.reason, result.failure, result.findings, result.undo?.text, result.undo?.mark.words].some(has) ||
     result.changes?.some(inChange) ||
-    (rollback && (rollback.changes.some(inChange) || rollback.left.some(has) || rollback.obstacles.some(has)))
+    (rollback && (rollback.changes.some(inChange) || [rollback.left, rollback.obstacles, rollback.doubts].flat().some(has)))
   );
 }
 

@@ -44,6 +44,7 @@ function describeResult(nodes) {
     section("h4", wasLeft(result) ? "Not undone" : "Undo", result.undo?.text),
     rollback && [
       section("h4", "In the way of a rollback", rollback.obstacles.join("\n")),
+      section("h4", "Perhaps in the way", rollback.doubts.join("\n")),
       section("h4", "A rollback would leave", rollback.left.join("\n")),
       describeChanges("A rollback would", rollback.changes),
       section("h4", "Notes on a rollback", rollback.notes.join("\n")),
