@@ -45,6 +45,7 @@ onEachScreen({
   async "a failed run opens on its failure, in a panel that can be read"(screen, page) {
     await screen.open("failed-run");
     const details = await screen.text("#details");
+    assert.match(await screen.text("#legend"), /Run rolled back in part; 14 steps stay/);
     assert.match(details, /failed on web3[^]*exit code 1/);
     assert.ok(details.includes(odd));
     assert.equal(await page.locator("img").count(), 0);

@@ -63,6 +63,7 @@ impl<'a> Page<'a> {
             "id": saved.map(|saved| &saved.summary().id),
             "state": state.map(RunState::to_string),
             "notice": notice,
+            "dropped": self.host_list(outcome.iter().flat_map(|outcome| &outcome.dropped)),
             "askedHosts": rollback_asked_hosts,
             "problems": self.problems().iter().map(problem).collect::<Value>(),
             "next": next.map(|next| format!("{next}  # {}", next.purpose)).collect::<Value>(),

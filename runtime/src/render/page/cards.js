@@ -25,7 +25,9 @@ function buildStep(step) {
   const listHosts = () => fold.append(element("div", "hosts", list(step.nodes.toSorted(byRank), hostOfNodeEntry)));
   fold.addEventListener("toggle", listHosts, { once: true });
   const via = step.via && element("div", "via", step.via);
-  const parts = [title, fold, via, wayBack("div", step.wayBack), aftermath(step), badges(step)];
+  // Without its label, "Undone automatically" could be read as what has happened.
+  const way = element("div", "", "Way back: ", wayBack("span", step.wayBack));
+  const parts = [title, fold, via, way, aftermath(step), badges(step)];
   step.card = element("div", `step ${step.mark.key}`, parts);
   step.card.classList.toggle("loud", step.badges.some((badge) => badge.loud));
   return step.card;

@@ -4,8 +4,14 @@ const overviewSubject = { title: "Overview", body: describeOverview };
 const allNodes = steps.flatMap((step) => step.nodes);
 const stayingSteps = steps.filter((step) => step.wayBack.mayStay);
 
+// A run that was rolled back to a checkpoint has kept what came before it.
+function runState() {
+  const changed = run.state === "rolled back" ? allNodes.filter((node) => node.result.rollback).length : 0;
+  return changed > 0 ? `rolled back in part; ${count(changed, "step stays", "steps stay")}` : run.state;
+}
+
 function buildHeader() {
-  const state = run.state && element("li", "", element("strong", "", `Run ${run.state}`));
+  const state = run.state && element("li", "", element("strong", "", `Run ${runState()}`));
   const counts = tally(allNodes).map(({ mark, count }) => element("li", "", symbol(mark), `${count} ${mark.words}`));
   const staying = `${count(stayingSteps.length, "step")} with no full undo`;
   const open = (opener) => openDetails(overviewSubject, opener);
@@ -40,7 +46,8 @@ function describeOverview() {
   const usedHosts = hosts.filter((host) => host.nodes.length + host.guests.length > 0);
   const ranked = usedHosts.map((host) => ({ host, mark: worst(host.nodes) })).sort(byRank);
   return [
-    run.state && fact("State", run.state),
+    run.state && fact("State", runState()),
+    run.dropped.length > 0 && fact("It went on without", nameList(hostsAt(run.dropped), LIST_PAGE)),
     listed("What stopped it", run.problems, ({ id, text }) => element("div", "", section("h4", id, text))),
     listed("Left in place", allNodes.filter((node) => wasLeft(node.result)), nodeEntry),
     section("h3", "What to do next", run.next.join("\n")),
