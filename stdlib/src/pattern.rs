@@ -104,7 +104,8 @@ fn split_before_groups(with: &str) -> Vec<&str> {
     let (mut parts, mut start) = (Vec::new(), 0);
     for (at, _) in with.match_indices('$') {
         let part = &with[start..at];
-        if !part.is_empty() && !part.ends_with('$') && !(part.contains("${") && !part.contains('}')) {
+        let may_end = !part.ends_with('$') && (!part.contains("${") || part.contains('}'));
+        if may_end && !part.is_empty() {
             parts.push(part);
             start = at;
         }

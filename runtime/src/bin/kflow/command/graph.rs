@@ -52,7 +52,8 @@ fn of_run(context: &Context, args: &GraphArgs) -> Result<u8, Refusal> {
 }
 
 fn of_rollback(context: &Context, saved: SavedRun, plan: &Plan, args: &GraphArgs) -> Result<u8, Refusal> {
-    let (settings, given) = (Settings::of(&saved)?, inputs::given_again(&saved, &args.inputs.values)?);
+    let settings = Settings::of(&saved)?;
+    let (saved, given) = inputs::given_again(context, saved, &args.inputs.values, args.inputs.inventory.as_deref())?;
     let forgotten = inputs::new_values(&saved, &settings, &given, false);
     let saved = saved.with_values(forgotten);
     Session::open(context, Mode::Aside, async |session| {
