@@ -109,11 +109,14 @@ fn each_vars_file_sets_nothing_until_it_is_uncommented_and_then_is_valid() {
     let sandbox = Sandbox::new();
     for (name, _) in kflow_stdlib::recipes() {
         sandbox.kflow(&["new", name]).ok();
-        let vars = format!("{name}.vars.toml");
+        let (recipe, vars) = match *name {
+            "cluster" => ("cluster".into(), "cluster.toml".into()),
+            _ => (format!("{name}.kf"), format!("{name}.vars.toml")),
+        };
         assert!(kflow::inputs::read_vars(&sandbox.path(&vars)).unwrap().is_empty());
         sandbox.write(&vars, sandbox.read(&vars).replace("\n# ", "\n"));
         assert!(!kflow::inputs::read_vars(&sandbox.path(&vars)).unwrap().is_empty());
-        sandbox.kflow(&["check", &format!("{name}.kf"), "--vars", &vars]).ok();
+        sandbox.kflow(&["check", &recipe, "--vars", &vars]).ok();
     }
 }
 

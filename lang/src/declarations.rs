@@ -13,6 +13,8 @@ pub struct Declarations {
     pub doc: String,
     /// From `recipe "NAME"`.
     pub name: Option<String>,
+    /// From `recipe "NAME", exclusive: false`.
+    pub overlaps: bool,
     pub claims: Vec<String>,
     /// What `secret()` is given outright, in steps too.
     pub secret_literals: Vec<String>,

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use crate::body::{After, Body, WatchCheck};
 use crate::eval::code::{Expr, Variable};
+use crate::inputs::Inputs;
 use crate::shape::{Field, Shape};
 use crate::signature::Signature;
 use crate::source::Span;
@@ -102,7 +103,15 @@ pub struct ParamSource {
     pub variable: Variable,
     pub default: Option<Expr>,
     pub example: Option<Expr>,
+    /// The parameter that can be given in this one's place.
+    pub unless: Option<String>,
     pub field: Field,
+}
+
+impl ParamSource {
+    pub fn is_required(&self, inputs: &Inputs) -> bool {
+        self.field.param.required && !self.unless.as_ref().is_some_and(|other| inputs.values.contains_key(other))
+    }
 }
 
 /// Something that a file offers to those that use it.

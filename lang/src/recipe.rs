@@ -48,6 +48,11 @@ impl Recipe {
         self.compiled.declared.name.as_deref().or_else(of_file).unwrap_or(self.path())
     }
 
+    /// Whether its runs exclude each other, as they do without `exclusive: false`.
+    pub fn is_exclusive(&self) -> bool {
+        !self.compiled.declared.overlaps
+    }
+
     /// The names of its `claim` statements.
     pub fn claims(&self) -> &[String] {
         &self.compiled.declared.claims
@@ -142,9 +147,11 @@ impl Recipe {
     /// The parameters that need a value and have none.
     pub fn missing(&self, inputs: &Inputs) -> Vec<&Param> {
         let stands_in = |param: &Param| inputs.use_examples && (param.example.is_some() || param.kind == Type::Secret);
-        self.params()
-            .iter()
-            .filter(|param| param.required && !inputs.values.contains_key(&param.name) && !stands_in(param))
+        let sources = self.compiled.declared.param_sources.iter();
+        sources
+            .filter(|source| source.is_required(inputs))
+            .map(|source| &source.field.param)
+            .filter(|param| !inputs.values.contains_key(&param.name) && !stands_in(param))
             .collect()
     }
 }

@@ -65,7 +65,8 @@ static STATEMENTS: LazyLock<Vec<Signature>> = LazyLock::new(|| {
             "Keeps the step on all of its hosts under `--limit` and `--only`, and its failure stops the run. It suits gates and backups.",
         ),
         Signature::new("recipe", "Names the recipe, in place of its file's name. Runs of one name exclude each other.")
-            .value("name", Type::String, "The name, written out"),
+            .value("name", Type::String, "The name, written out")
+            .option("exclusive", Type::Bool, "With `false` they don't, so a killed run holds up no later one"),
         Signature::new("claim", "Keeps other recipes with the same claim off each host that this run changes.").value(
             "name",
             Type::String,
@@ -105,7 +106,12 @@ static STATEMENTS: LazyLock<Vec<Signature>> = LazyLock::new(|| {
         Signature::new("param", "Declares an input.")
             .option("doc", Type::String, "What it means")
             .option("example", Type::Any, "A value that stands in when nothing connects")
-            .option("one_of", Type::List, "The values allowed"),
+            .option("one_of", Type::List, "The values allowed")
+            .option(
+                "unless",
+                Type::String,
+                "For an optional type: it must be given, unless the parameter of this name is",
+            ),
     ]
 });
 

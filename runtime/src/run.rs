@@ -235,7 +235,9 @@ impl Run {
                     notes: std::mem::take(&mut self.notes),
                     origin: Some(Origin::here()),
                 };
-                refuse_over_unfinished(store, &header)?;
+                if self.plan.recipe().is_exclusive() {
+                    refuse_over_unfinished(store, &header)?;
+                }
                 let files = RunFiles::create(store.folder_of(&id))?;
                 Sources::of(&self.plan, self.options.working_folder.clone(), secrets).save(&files, 1)?;
                 files.begin(&header)?;

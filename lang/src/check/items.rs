@@ -8,7 +8,7 @@ use super::{Checker, Phase};
 use crate::body::WatchCheck;
 use crate::eval::code::{Expr, Traits, Variable};
 use crate::item::{GroupDoc, Header, Item, ParamSource};
-use crate::shape::Field;
+use crate::shape::{Field, Shape};
 use crate::signature::{Signature, Type};
 use crate::source::Span;
 use crate::suggest::did_you_mean;
@@ -186,6 +186,7 @@ impl Checker<'_> {
             "recipe" | "claim" => {
                 let mut given = self.line_arguments(signature(verb), line, Phase::Planning);
                 let name = self.literal(&mut given, "name")?.to_string();
+                self.declared.overlaps |= self.literal(&mut given, "exclusive") == Some(Value::Bool(false));
                 if name.trim().is_empty() || name.contains(char::is_control) {
                     self.misplaced::<()>(
                         statement,
@@ -314,11 +315,21 @@ impl Checker<'_> {
         }
         let example = given.take("example");
         param.example = example.as_ref().map(|example| self.sources.text(example.span).into());
+        let unless = self.literal(&mut given, "unless").map(|other| other.to_string());
+        if let Some(other) = &unless {
+            param.required = true;
+            let span = parameter.name.span;
+            if !matches!(unlimited.shape, Shape::Optional(_)) || parameter.default.is_some() {
+                self.problems.error(span, "`unless:` needs an optional type and no default").hint("write `TYPE?`");
+            } else if !self.declared.params.iter().any(|earlier| earlier.name == *other) {
+                self.problems.error(span, format!("no parameter `{other}` is declared above this one"));
+            }
+        }
         let field = Field { param: param.clone(), ..unlimited };
         let default = parameter.default.as_ref().map(|default| self.shaped(default, Phase::Planning, &field));
         let variable = self.global(&parameter.name);
         self.declared.params.push(param);
-        self.declared.param_sources.push(ParamSource { variable, default, example, field });
+        self.declared.param_sources.push(ParamSource { variable, default, example, unless, field });
         Item::Param(self.declared.params.len() - 1)
     }
 

@@ -69,6 +69,7 @@ impl Planner<'_> {
         }
         // Examples never mix with real hosts.
         for group in declared.groups.iter().filter(|_| self.inputs.use_examples && inventory.hosts.is_empty()) {
+            self.example_groups.push(group.name.clone());
             for address in &group.example {
                 if !self.scene.fleet.hosts.contains_key(address) {
                     self.add_host(Host::new(address, None), Vec::new());
@@ -211,6 +212,10 @@ impl Planner<'_> {
                 ("local", Value::Bool(local)) => host.local = *local,
                 _ => host.settings.push((option, setting)),
             }
+        }
+        if groups.iter().any(|group| self.example_groups.contains(group)) {
+            let examples = std::mem::take(&mut self.example_groups);
+            self.scene_mut().fleet.remove_members(&examples);
         }
         host.local |= name == LOCAL;
         self.scene_mut().fleet.has_deferred_address |= matches!(host.setting("address"), Some(Setting::Deferred(_)));

@@ -24,6 +24,9 @@ type Target = (String, Option<usize>);
 /// A node that waits, and the host for which its expressions are evaluated.
 type Reader = (NodeIndex, String);
 
+/// A node whose output a host's connection reads, and whether it reads it only under a condition.
+type Source = (NodeIndex, bool);
+
 struct Linker<'a, 'p> {
     planner: &'a mut Planner<'p>,
     scene: Arc<Scene>,
@@ -32,9 +35,15 @@ struct Linker<'a, 'p> {
     ranges: HashMap<(&'a str, Option<usize>), Vec<Range<usize>>>,
     joins: HashMap<Target, Option<NodeIndex>>,
     /// For each host, the nodes whose outputs its connection needs.
-    connections: HashMap<String, Vec<NodeIndex>>,
+    connections: HashMap<String, Vec<Source>>,
     /// Every node that some connection needs, in order, each with a join of those up to it.
     all_connections: Option<Vec<(NodeIndex, NodeIndex)>>,
+}
+
+/// An argument that was passed on may be read under a condition that its own text doesn't show.
+fn may_go_unread(read: &Arc<OutputRead>, reader: &Summary) -> bool {
+    read.conditional
+        || !reader.outputs.iter().any(|own| Arc::ptr_eq(own, read)) && reader.traits.contains(Traits::TESTS)
 }
 
 impl Planner<'_> {
@@ -135,11 +144,7 @@ impl<'a> Linker<'a, '_> {
         let outputs = self.scene.outputs(summary, env);
         for (node, host) in readers {
             for (read, env) in &outputs {
-                // An argument that was passed on may be read under a condition that its own text doesn't show.
-                let lenient = read.conditional
-                    || !summary.outputs.iter().any(|own| Arc::ptr_eq(own, read))
-                        && summary.traits.contains(Traits::TESTS);
-                self.producer(read, env, Some(host), section, lenient)
+                self.producer(read, env, Some(host), section, may_go_unread(read, summary))
                     .into_iter()
                     .for_each(|before| self.layout.link(before, *node));
             }
@@ -222,19 +227,34 @@ impl<'a> Linker<'a, '_> {
         None
     }
 
-    fn connection(&mut self, host: &str, lenient: bool) -> Vec<NodeIndex> {
+    fn connection(&mut self, host: &str, lenient: bool) -> Vec<Source> {
         let scene = self.scene.clone();
         let hops = std::iter::successors(scene.fleet.hosts.get(host), |hop| scene.fleet.jump_of(hop));
-        let reads = hops.flat_map(|hop| hop.deferred()).flat_map(|deferred| &deferred.outputs);
-        reads.filter_map(|(read, env)| self.producer(read, env, None, None, lenient || read.conditional)).collect()
+        let mut sources = Vec::new();
+        for deferred in hops.flat_map(|hop| hop.deferred()) {
+            for (read, env) in &deferred.outputs {
+                let conditional = may_go_unread(read, deferred.expr.summary());
+                sources.extend(
+                    self.producer(read, env, None, None, lenient || conditional).map(|node| (node, conditional)),
+                );
+            }
+        }
+        sources
     }
 
+    /// A step does not wait for a later one that its host's connection may not need. So a machine can be looked at if it
+    /// exists, and made afterwards if it does not.
     fn link_connection(&mut self, host: &str, node: NodeIndex) {
         if !self.connections.contains_key(host) {
             let producers = self.connection(host, false);
             self.connections.insert(host.into(), producers);
         }
-        self.connections[host].iter().for_each(|&before| self.layout.link(before, node));
+        for &(before, conditional) in &self.connections[host] {
+            let is_later_step = before > node && matches!(self.layout.graph[before].work, Work::Step(_));
+            if !(conditional && is_later_step) {
+                self.layout.link(before, node);
+            }
+        }
     }
 
     /// For a step that reaches hosts which can't be named yet: it waits for all that is written above it and that any
@@ -243,7 +263,7 @@ impl<'a> Linker<'a, '_> {
         let chain = self.all_connections.take().unwrap_or_else(|| {
             let scene = self.scene.clone();
             let producers: BTreeSet<_> =
-                scene.fleet.hosts.keys().flat_map(|host| self.connection(host, true)).collect();
+                scene.fleet.hosts.keys().flat_map(|host| self.connection(host, true)).map(|(node, _)| node).collect();
             let graph = &self.layout.graph;
             let steps_of = |&producer: &NodeIndex| match graph[producer].work {
                 Work::Join => graph.neighbors_directed(producer, petgraph::Incoming).collect(),

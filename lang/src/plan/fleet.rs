@@ -130,6 +130,16 @@ impl Fleet {
         self.reads.as_ref()?.lock().unwrap_or_else(PoisonError::into_inner).get(group).copied()
     }
 
+    /// Removes the hosts of these groups. It is for examples, once a recipe declares real hosts in their place.
+    pub fn remove_members(&mut self, groups: &[String]) {
+        self.hosts.retain(|_, host| !host.groups.iter().any(|group| groups.contains(group)));
+        for members in self.groups.values_mut() {
+            if let Value::List(members) = Arc::make_mut(members) {
+                members.retain(|member| member.as_host().is_some_and(|name| self.hosts.contains_key(name)));
+            }
+        }
+    }
+
     pub fn group_names(&self) -> impl Iterator<Item = &String> {
         self.groups.keys()
     }

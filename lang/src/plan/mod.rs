@@ -62,6 +62,8 @@ struct Planner<'a> {
     lacks_secrets: bool,
     /// The recipe has no hosts, so its steps run on this machine.
     hostless: bool,
+    /// The groups that hold their `example:` addresses.
+    example_groups: Vec<String>,
 }
 
 impl Recipe {
@@ -93,6 +95,7 @@ fn build(recipe: &Recipe, inputs: Inputs, only: &[String]) -> Result<Plan, Diagn
         placeholders: false,
         lacks_secrets: false,
         hostless: false,
+        example_groups: Vec::new(),
     };
     let layout = planner.run(recipe, only);
     let Planner { mut scene, world, mut problems, .. } = planner;

@@ -37,7 +37,9 @@ impl Planner<'_> {
                     self.problems.error(source.field.span, why).suggest(hint);
                     Held::Failed
                 }
-                None if !param.required || self.inputs.use_examples && source.example.is_some() => continue,
+                None if !source.is_required(self.inputs) || self.inputs.use_examples && source.example.is_some() => {
+                    continue;
+                }
                 None if self.inputs.use_examples && param.kind == Type::Secret => {
                     self.placeholders = true;
                     Held::Ready(Arc::new(format!("<secret {name}>").into()))
@@ -66,7 +68,7 @@ impl Planner<'_> {
         if self.scene.binding(source.variable, &Env::default()).is_some() {
             return;
         }
-        let example = source.example.as_ref().filter(|_| source.field.param.required);
+        let example = source.example.as_ref().filter(|_| source.is_required(self.inputs));
         let binding = match (self.inputs.values.get(&source.field.param.name), source.default.as_ref().or(example)) {
             (Some(input), _) => self.shaped_parameter(source, input),
             (None, Some(expr)) => self.bind(expr, &Env::default(), false),

@@ -170,6 +170,7 @@ impl Context {
         let epoch = journal.state().epoch;
         let real = (kflow.backend)(Caller {
             recipe: recipe.into(),
+            exclusive: plan.recipe().is_exclusive(),
             claims: plan.recipe().claims().to_vec(),
             run: run.clone(),
             epoch,

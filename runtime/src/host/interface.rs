@@ -21,6 +21,8 @@ pub(crate) type Backend = Arc<dyn Fn(Caller) -> Arc<dyn Hosts> + Send + Sync>;
 #[derive(Clone, Debug)]
 pub(crate) struct Caller {
     pub recipe: String,
+    /// Whether the recipe's name is claimed too.
+    pub exclusive: bool,
     /// The recipe's `claim` names.
     pub claims: Vec<String>,
     pub run: String,

@@ -22,7 +22,8 @@ impl Session {
         let controller = rustix::system::uname().nodename().to_string_lossy().into_owned();
         let call = Call::changing("k_claim_host").args([STATE_FORMAT, &controller]);
         let claims = &self.shared.caller.claims;
-        let call = call.args(claims.iter().map(|claim| claim_key(claim)));
+        let own_name = self.shared.caller.exclusive.then(|| key(&[&self.shared.caller.recipe]));
+        let call = call.args(own_name.into_iter().chain(claims.iter().map(|claim| claim_key(claim))));
         let reply = match self.query(call, &format!("keep records on {}", self.target.name)).await {
             Err(failure) => return Err(self.name_full_disk(failure, None).await),
             Ok(reply) => reply,

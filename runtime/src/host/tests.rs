@@ -53,7 +53,7 @@ impl Machine {
 
     fn sitting(&self, run: &str, epoch: u64) -> (Pool, Arc<Session>) {
         let local = Local::default().env("PATH", &self.path).env("KFLOW_HOST_STATE_DIR", self.file("state"));
-        let caller = Caller { recipe: "recipe".into(), claims: Vec::new(), run: run.into(), epoch };
+        let caller = Caller { recipe: "recipe".into(), exclusive: true, claims: Vec::new(), run: run.into(), epoch };
         let hosts = Pool::new(Arc::new(local.current_dir(self.root.path())), caller);
         let session = hosts.session(&alias("a"));
         (hosts, session)

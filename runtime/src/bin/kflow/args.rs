@@ -168,7 +168,7 @@ pub struct PaceArgs {
 
 #[derive(Args)]
 pub struct RunArgs {
-    /// The recipe
+    /// The recipe: a file, or the name of a shipped one
     #[arg(value_hint = ValueHint::FilePath)]
     pub file: PathBuf,
     /// Connect and look, change nothing, and print what would change
@@ -196,7 +196,7 @@ pub struct RunArgs {
 
 #[derive(Args)]
 pub struct RehearseArgs {
-    /// The recipe
+    /// The recipe: a file, or the name of a shipped one
     #[arg(value_hint = ValueHint::FilePath)]
     pub file: PathBuf,
     /// State that every host of the recipe is disposable

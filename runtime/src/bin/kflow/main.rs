@@ -5,11 +5,13 @@ mod command;
 mod context;
 mod inputs;
 mod keyboard;
+mod located;
 mod output;
 mod refusal;
 mod screen;
 mod session;
 mod settings;
+mod shipped;
 mod signals;
 mod vault;
 

@@ -40,7 +40,7 @@ k_claim_host() {
     k_format=$1 k_controller=$2
     shift 2
     [ -d "$k_state/owners" ] || k_enter "$k_format" || return
-    for k_name in "$k_recipe" "$@"; do
+    for k_name; do
         k_owner=$k_state/owners/$k_name
         [ -L "$k_owner" ] || ! ln -s "$k_run_id $k_controller" "$k_owner" 2>/dev/null || continue
         k_holder=$(readlink "$k_owner") || k_fail "can't write in $k_state/owners" || return

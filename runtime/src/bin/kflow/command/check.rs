@@ -11,7 +11,7 @@ use serde_json::json;
 use crate::args::{CheckArgs, InputArgs};
 use crate::context::Context;
 use crate::refusal::{self, Refusal};
-use crate::{inputs, output};
+use crate::{inputs, located, output, shipped};
 
 pub fn check(context: &Context, args: &CheckArgs) -> Result<u8, Refusal> {
     let kflow = context.kflow(SshOptions::default());
@@ -61,9 +61,10 @@ fn count_steps(
     args: &InputArgs,
     found: &mut Vec<Diagnostics>,
 ) -> Result<usize, Refusal> {
-    let recipe = kflow.load(file)?;
+    let recipe = shipped::load(kflow, file)?;
     found.push(recipe.warnings().clone());
-    let plan = recipe.plan(inputs::for_recipe(context, &recipe, args, true)?.values)?;
+    let inputs = inputs::for_recipe(context, &recipe, args, true)?.values;
+    let plan = recipe.plan(inputs).map_err(|found| located::refusal(found, &args.values))?;
     // They include the recipe's.
     *found = vec![plan.warnings().clone()];
     Ok(plan.graph().node_weights().filter(|node| matches!(node.work, Work::Step(_))).count())

@@ -1,4 +1,5 @@
-//! `kflow new`: writes a starter recipe, or a shipped one with a commented vars file. It never overwrites.
+//! `kflow new`: writes a starter recipe, or a shipped one with a commented vars file, or a cluster's description.
+//! It never overwrites.
 
 use std::fs::{self, File};
 use std::io::{ErrorKind, Write};
@@ -11,21 +12,28 @@ use kflow::{Next, Recipe, Type};
 
 use crate::context::Context;
 use crate::inputs::variable_for;
-use crate::output;
 use crate::refusal::Refusal;
 use crate::screen::summary::next_commands;
+use crate::{output, shipped};
 
 const STARTER: &str = include_str!("starter.kf");
+/// The name of the recipe for a whole cluster, and of the parameter by which shipped recipes take its description.
+const CLUSTER: &str = "cluster";
+const DESCRIPTION: &str = include_str!("cluster.toml");
 
 pub fn new(context: &Context, name: &Path) -> Result<u8, Refusal> {
     let stem = name.file_name().and_then(|name| name.to_str()).map(|name| name.strip_suffix(".kf").unwrap_or(name));
     let stem = stem.ok_or_else(|| Refusal::new(format!("{} can't name a recipe", name.display())))?;
     let path = name.with_file_name(format!("{stem}.kf"));
-    let shipped = kflow_stdlib::recipes().iter().find(|(name, _)| *name == stem);
+    let shipped = shipped::text(stem);
 
     let mut flags = vec![path.display().to_string()];
-    let mut files = vec![(path, shipped.map_or(STARTER, |(_, text)| text).to_owned())];
-    if let Some((_, text)) = shipped {
+    let mut files = vec![(path, shipped.unwrap_or(STARTER).to_owned())];
+    if name.file_name().is_some_and(|name| name == CLUSTER) {
+        let vars = name.with_extension("toml");
+        flags = vec![CLUSTER.to_owned(), "--vars".to_owned(), vars.display().to_string()];
+        files = vec![(vars, DESCRIPTION.to_owned())];
+    } else if let Some(text) = shipped {
         let recipe = context.kflow(SshOptions::default()).load_text(&format!("{stem}.kf"), text)?;
         let vars = name.with_file_name(format!("{stem}.vars.toml"));
         flags.extend(["--vars".to_owned(), vars.display().to_string()]);
@@ -75,8 +83,12 @@ fn create_all(files: &[(PathBuf, String)]) -> Result<(), Refusal> {
 /// Every line is commented out, so that no example address is ever taken for a real one.
 fn vars_file(recipe: &Recipe) -> String {
     let mut text = format!("## Parameters of {}.kf. Remove the `# ` before each one that you set.\n", recipe.name());
+    if recipe.fields().any(|field| field.param.name == CLUSTER) {
+        text.push_str("## A further --vars gives it a cluster's description, which `kflow new cluster` starts.\n");
+    }
+    let own = recipe.fields().filter(|field| field.param.name != CLUSTER);
     // In TOML, whatever follows a table's heading is in that table.
-    let (tables, plain): (Vec<&Field>, Vec<&Field>) = recipe.fields().partition(|field| table_of(field).is_some());
+    let (tables, plain): (Vec<&Field>, Vec<&Field>) = own.partition(|field| table_of(field).is_some());
     let (required, optional): (Vec<&Field>, Vec<&Field>) = plain.into_iter().partition(|field| field.param.required);
     let headings = ["These must be set. The values shown are only examples.", "These have defaults, which are shown."];
     for (heading, fields) in headings.into_iter().zip([required, optional]).filter(|(_, fields)| !fields.is_empty()) {

@@ -15,7 +15,7 @@ use crate::screen::summary::Occasion;
 use crate::session::Session;
 use crate::settings::Settings;
 use crate::vault::SecretSources;
-use crate::{keyboard, output};
+use crate::{keyboard, located, output, shipped};
 
 pub fn run(context: &Context, args: RunArgs) -> Result<u8, Refusal> {
     let occasion = preview_occasion(args.dry_run, args.offline).unwrap_or(Occasion::Run);
@@ -122,10 +122,10 @@ async fn plan_only(
     use_examples: bool,
     only: &[String],
 ) -> Result<Gathered<Plan>, Refusal> {
-    let recipe = kflow.load(file)?;
+    let recipe = shipped::load(kflow, file)?;
     let Gathered { values: mut inputs, secret_files } = inputs::for_recipe(context, &recipe, args, use_examples)?;
     inputs::ask_for_missing(&recipe, &mut inputs).await;
-    let plan = recipe.plan_only(inputs, only)?;
+    let plan = recipe.plan_only(inputs, only).map_err(|found| located::refusal(found, &args.values))?;
     output::diagnose(context, plan.warnings());
     Ok(Gathered { values: plan, secret_files })
 }
