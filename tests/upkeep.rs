@@ -90,7 +90,7 @@ fn gates_and_the_backup_stay_under_a_limit() {
 #[test]
 fn every_recipe_that_changes_a_cluster_has_the_one_claim() {
     for (name, text) in kflow_stdlib::recipes() {
-        let changes_nothing = ["doctor", "etcd-backup"].contains(name);
+        let changes_nothing = ["doctor", "etcd-backup", "import"].contains(name);
         assert_eq!(text.contains("\nclaim \"kubernetes\"\n"), !changes_nothing, "{name}");
     }
 }
