@@ -11,6 +11,7 @@ mod author_tools;
 mod cli;
 mod cli_authoring;
 mod cli_terminal;
+mod cluster_file;
 mod crashes;
 mod deadman;
 mod doctor;

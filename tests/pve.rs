@@ -2,6 +2,7 @@
 //!
 //! No guest boots. The VMs' addresses are loopback ones at which nothing listens, and ping is a double too.
 
+mod described;
 mod faults;
 mod host;
 mod networks;

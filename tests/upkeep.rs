@@ -83,7 +83,12 @@ fn an_upgrade_takes_control_planes_singly_and_then_workers_in_batches() {
 #[test]
 fn gates_and_the_backup_stay_under_a_limit() {
     let limited = graph_with("upgrade", HOSTS, "batch=1", &["--limit", "w2"]).ok().never_says("node.kubeadm@cp1");
-    let gates = ["preflight.identify.own@cp3", "preflight.allowed.versions@cp1", "etcd.backup.fetch@cp1"];
+    let gates = [
+        "preflight.identify.own@cp3",
+        "preflight.allowed.versions@cp1",
+        "hold.planes.held@cp4",
+        "etcd.backup.fetch@cp1",
+    ];
     assert_order(&limited, &[&gates[..], &["workers.node.kubeadm@w2"]].concat());
 }
 

@@ -59,7 +59,7 @@ def change_settings(cluster: Described) -> None:
     policy = json.dumps({"apiVersion": "audit.k8s.io/v1", "kind": "Policy", "rules": [{"level": "None"}]})
     args = {"audit-log-maxage": "30", "audit-policy-file": POLICY}
     cluster.file |= {"api_server": {"args": args, "files": {POLICY: {"content": policy}}}, "kubelet": {"maxPods": 200}}
-    assert cluster.run("cluster", "--dry-run").text.count("+    - --audit-log-maxage=30") >= 3, "a dry run has each diff"
+    assert cluster.run("cluster", "--dry-run").text.count("+[--audit-log-maxage=30]") >= 3, "a dry run has each diff"
     cluster.apply()
     assert all("--audit-log-maxage=30" in flags(node) for node in cluster.planes()), "every API server has the flag"
     assert all("maxPods: 200" in node.sh("cat /var/lib/kubelet/config.yaml") for node in cluster.lab.nodes())
