@@ -7,11 +7,11 @@ use kflow::lang::Key;
 use crate::args::ValueArgs;
 use crate::refusal::Refusal;
 
-/// A message that starts with a parameter's path in backticks is about that part of the inputs. Where some are, the
+/// A line of a message that starts with a parameter's path in backticks is about that part of the inputs. Where some are, the
 /// other errors are likely to follow from them, and are left out.
 pub fn refusal(found: Diagnostics, args: &ValueArgs) -> Refusal {
     let locate = |message: &str| Some(format!("{}: {message}", place(message, args)?));
-    let located: Vec<_> = found.iter().filter_map(|diagnostic| locate(&diagnostic.message)).collect();
+    let located: Vec<_> = found.iter().flat_map(|diagnostic| diagnostic.message.lines()).filter_map(locate).collect();
     if located.is_empty() { Refusal::Recipe(found) } else { Refusal::new(located.join("\n")) }
 }
 
