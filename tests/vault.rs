@@ -120,4 +120,10 @@ fn a_lasting_password_is_made_once_and_only_by_a_real_run() {
     ran.never_says(password.trim());
     assert_eq!(sandbox.run(recipe, &["--json"]).ok().status("s@a"), "ok");
     stores_none(&sandbox, &[password.trim()]);
+
+    let lines = r#"let old = sh(`echo old`).text; rollback { run `echo {{ old }} > undone` }; run `true`
+        file "c.conf", content: lasting_password("kept/db")"#;
+    let ran = sandbox.run(&format!("step s {{ {lines} }}"), &["--json"]).ok().never_says(password.trim());
+    sandbox.kflow(&["rollback", ran.events()[0]["run"].as_str().unwrap()]).ok();
+    assert_eq!([sandbox.read("undone"), sandbox.read("kept/db")], ["old\n".into(), password]);
 }

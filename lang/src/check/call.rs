@@ -242,7 +242,8 @@ impl Checker<'_> {
             ("lasting_password", _) => {
                 self.needs(Traits::PROBES, name.span, "`lasting_password`");
                 self.save_local_folders();
-                self.summary.traits |= Traits::SECRETS | Traits::SENSITIVE;
+                // No host supplies it, so what the step reads from hosts can still be kept for its undo.
+                self.summary.traits |= Traits::SENSITIVE;
                 self.secret_reads += 1;
             }
             ("jinja", [path, vars @ ..]) => return self.jinja(name, path, vars.first()),

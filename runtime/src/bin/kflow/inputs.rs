@@ -174,15 +174,7 @@ pub fn given_again(
     inventory: Option<&Path>,
 ) -> Result<(SavedRun, Given), Refusal> {
     let sources = Settings::of(&saved)?.secret_sources;
-    let still_there: Vec<_> = sources.password_files.iter().filter(|file| file.exists()).cloned().collect();
-    let vault = if args.vault_password_file.is_empty() {
-        &still_there
-            .iter()
-            .try_fold(Vault::default(), |vault, file| vault.with_password_file(file))
-            .map_err(Refusal::new)?
-    } else {
-        vault::open(&args.vault_password_file)?
-    };
+    let vault = &sources.vault(context, &args.vault_password_file)?;
     let inventory = sources.inventory(context, inventory, vault)?;
     let mut given: Given =
         sources.parameters(&inventory).map(|(name, input)| (name, (input, Origin::Inventory))).collect();

@@ -34,7 +34,7 @@ pub fn lasting_path(path: &Path) -> Option<PathBuf> {
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct SecretSources {
-    pub password_files: Vec<PathBuf>,
+    password_files: Vec<PathBuf>,
     /// Only if it held secrets.
     inventory: Option<PathBuf>,
     recipe_folder: Option<PathBuf>,
@@ -60,6 +60,19 @@ impl SecretSources {
             recipe_folder: path::absolute(recipe.path()).ok().and_then(|file| Some(file.parent()?.to_owned())),
             parameters,
         }
+    }
+
+    /// The passwords that are given now, and those that the run began with, if they are still there.
+    pub fn vault(&self, context: &Context, given: &[PathBuf]) -> Result<Vault, Refusal> {
+        let mut vault = open(given)?.clone();
+        let given: Vec<_> = given.iter().filter_map(|file| lasting_path(file)).collect();
+        for file in self.password_files.iter().filter(|file| file.exists() && !given.contains(file)) {
+            match vault.clone().with_password_file(file) {
+                Ok(more) => vault = more,
+                Err(error) => output::warn(context, &error.to_string()),
+            }
+        }
+        Ok(vault)
     }
 
     /// Reads the inventory again, or the one given now. Much can be undone without it, so trouble is only a warning.
