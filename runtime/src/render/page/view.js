@@ -2,6 +2,7 @@
 
 const viewport = byId("viewport");
 const canvas = byId("canvas");
+// It counts from the middle of the top edge, so a panel that opens beside the graph leaves it in the middle.
 const view = { x: 0, y: 0, scale: 1 };
 // Below this scale, names can't be read.
 const READABLE = 0.7;
@@ -16,13 +17,13 @@ function pan(right, down) {
 function zoom(factor, x = viewport.clientWidth / 2, y = viewport.clientHeight / 2) {
   const ratio = Math.min(3, Math.max(0.02, view.scale * factor)) / view.scale;
   view.scale *= ratio;
-  pan((x - view.x) * (1 - ratio), (y - view.y) * (1 - ratio));
+  pan((x - viewport.clientWidth / 2 - view.x) * (1 - ratio), (y - view.y) * (1 - ratio));
 }
 
 function fit(smallest = 0) {
   const whole = Math.min(1, viewport.clientWidth / canvas.offsetWidth, viewport.clientHeight / canvas.offsetHeight);
   view.scale = Math.max(smallest, whole);
-  view.x = Math.max(0, (viewport.clientWidth - canvas.offsetWidth * view.scale) / 2);
+  view.x = -Math.min(viewport.clientWidth, canvas.offsetWidth * view.scale) / 2;
   view.y = 0;
   pan(0, 0);
 }
