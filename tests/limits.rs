@@ -1,5 +1,7 @@
 //! Input that asks for too much is refused with its limit and its line, under a cap on memory, and never ends kflow.
 
+use kflow::inputs::{Site, Vault, read_inventory};
+
 use crate::support::{Ran, Running, Sandbox};
 
 /// A megabyte of text in `s`.
@@ -33,6 +35,14 @@ fn a_helper_does_not_make_what_is_too_large() {
 }
 
 #[test]
+fn a_jinja_template_stops_when_its_text_is_too_long() {
+    let sandbox = Sandbox::new();
+    sandbox.write("t.j2", "{% set s = 'x' * 1000000 %}{% for a in range(9999) %}{{ s }}{% endfor %}");
+    sandbox.recipe("step s { file \"$ROOT/out\", content: jinja(\"t.j2\") }");
+    capped(&sandbox, &["run", "recipe.kf"]).exits(1).says("more than 64 MiB of text").says("recipe.kf:1:");
+}
+
+#[test]
 fn a_step_keeps_only_so_much() {
     let sandbox = Sandbox::new();
     sandbox.recipe(&format!("{LARGE}step s {{ for n in 0..100000 {{\nlet copy = s + n\n}} }}"));
@@ -53,4 +63,31 @@ fn a_long_evaluation_can_be_interrupted() {
     running.wait_for_output("Interrupt again");
     running.interrupt();
     running.wait().exits(4).says("stopped at once");
+}
+
+#[test]
+fn the_hosts_of_a_large_inventory_share_their_variables() {
+    let sandbox = Sandbox::new();
+    let vars: String = (0..200).map(|n| format!("v{n}=of-{n}\n")).collect();
+    let text = format!("[web]\nw[1:1000]\nw900 v7=own extra=1\n[web:vars]\nlabel={{{{ inventory_hostname }}}}\n{vars}");
+    let path = sandbox.write("hosts", text);
+    let shared = Site::read(&path, None, &Vault::default()).unwrap().inventory;
+    assert_eq!(shared.hosts["w1000"].vars.keys().collect::<Vec<_>>(), ["label"]);
+    let whole = read_inventory(&path).unwrap();
+    assert_eq!([whole.hosts["w1000"].vars.len(), whole.hosts["w900"].vars.len()], [201, 202]);
+    assert_eq!(whole.hosts["w900"].vars["v7"], "own".into());
+
+    sandbox.recipe(
+        "group web\nstep s on web { report \"{{ host.label }} {{ host.v7 }} {{ host.v8 }} {{ host.vars.len() }}\" }",
+    );
+    let ran = sandbox.kflow(&["run", "recipe.kf", "--offline", "-i", "hosts", "--limit", "w1,w900,w1000"]).ok();
+    ran.says("w1 of-7 of-8 201").says("w900 own of-8 202").says("w1000 of-7 of-8 201");
+}
+
+#[test]
+fn variables_that_hosts_can_not_share_have_a_limit() {
+    let sandbox = Sandbox::new();
+    sandbox.write("hosts", format!("w[1:90000] large={}\n", "x".repeat(100_000)));
+    sandbox.recipe("step s on all { report \"x\" }");
+    capped(&sandbox, &["check", "recipe.kf", "-i", "hosts"]).exits(2).says("more than 256 MiB");
 }

@@ -75,9 +75,18 @@ pub struct InventoryHost {
 impl InventoryHost {
     /// The option that lists texts which must never be shown or stored. Any host may list them for all.
     pub const SECRETS: &str = "secrets";
+    /// The option that names a host whose own variables this one has too, unless it sets them itself.
+    pub const VARS_OF: &str = "vars_of";
 }
 
 impl Inventory {
+    /// A host's variable, be it its own or one that it shares.
+    pub fn variable(&self, host: &str, name: &str) -> Option<&Value> {
+        let host = self.hosts.get(host)?;
+        let model = || self.hosts.get(host.options.get(InventoryHost::VARS_OF)?.as_text()?);
+        host.vars.get(name).or_else(|| model()?.vars.get(name))
+    }
+
     /// The passwords and decrypted values in it. A run keeps none of them, and needs the inventory again to go on.
     pub fn secrets(&self) -> impl Iterator<Item = &str> {
         let lists = self.hosts.values().filter_map(|host| host.options.get(InventoryHost::SECRETS)?.as_list());

@@ -125,10 +125,10 @@ impl Context {
     }
 
     fn host_member<'a>(&self, host: &'a Host, key: &str) -> Result<Found<'a>, Trouble> {
-        let value = match (key, host.vars.get(key), host.setting(key)) {
+        let value = match (key, host.variable(key), host.setting(key)) {
             ("name", ..) => host.name.as_str().into(),
             ("groups", ..) => Value::List(host.groups.iter().map(|group| group.as_str().into()).collect()),
-            ("vars", ..) => host.unread_vars.as_ref().map_or_else(|| Value::Map(host.vars.clone()), Value::unusable),
+            ("vars", ..) => host.unread_vars.as_ref().map_or_else(|| Value::Map(host.variables()), Value::unusable),
             ("address", _, None) if let Some(why) = &host.refusal => return Err(Fault::Failed(why.clone()).into()),
             ("address", _, setting) => {
                 let addresses = setting.map(|setting| self.setting(setting)).transpose()?;
@@ -139,7 +139,9 @@ impl Context {
             ("port" | "user", _, Some(Setting::Known(value))) => Value::clone(value),
             _ if let Some(why) = &host.unread_vars => return Err(Fault::Failed(why.clone()).into()),
             _ => {
-                let known = host.vars.keys().map(String::as_str).chain(["name", "address", "groups", "vars"]);
+                let shared = host.shared_vars.iter().flat_map(|shared| shared.keys());
+                let known =
+                    shared.chain(host.vars.keys()).map(String::as_str).chain(["name", "address", "groups", "vars"]);
                 return Ok(Err(missing(&format!("the host {} has no variable", host.name), key, known)));
             }
         };

@@ -27,12 +27,12 @@ impl Scope for Context {
     }
 
     fn variable_names(&self, host: &str) -> Vec<String> {
-        self.scene().fleet.hosts.get(host).into_iter().flat_map(|host| host.vars.keys().cloned()).collect()
+        self.scene().fleet.hosts.get(host).into_iter().flat_map(|host| host.variables().into_keys()).collect()
     }
 
     fn variable(self: Arc<Self>, host: &str, name: &str) -> Option<Value> {
         let known = self.scene().fleet.hosts.get(host)?;
-        let own = known.unread_vars.as_ref().map(Value::unusable).or_else(|| known.vars.get(name).cloned());
+        let own = known.unread_vars.as_ref().map(Value::unusable).or_else(|| known.variable(name).cloned());
         let address = || Some(self.member(&Value::Host(host.into()), &"address".into()).ok()?.ok()?.into_owned());
         own.or_else(|| if name == "ansible_host" { address() } else { None })
     }

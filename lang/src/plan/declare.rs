@@ -1,6 +1,6 @@
 //! The first pass over a recipe: constants, hosts and groups. Steps wait for the second, when every host is known.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use super::fleet::{ALL, Host, LOCAL, Setting};
@@ -53,8 +53,20 @@ impl Planner<'_> {
 
     fn take_inventory(&mut self, declared: &Declarations) {
         let inventory = &self.inputs.inventory;
-        for (name, host) in &inventory.hosts {
-            self.inventory_host(name, host);
+        let mut shared = HashMap::new();
+        for (name, given) in &inventory.hosts {
+            let mut host = Host { vars: given.vars.clone(), ..Host::new(name, None) };
+            if let Some(model) = given.options.get(InventoryHost::VARS_OF).map(Value::to_string) {
+                if let Some(known) = inventory.hosts.get(&model) {
+                    let vars = shared.entry(model).or_insert_with(|| Arc::new(known.vars.clone()));
+                    host.shared_vars = Some(Arc::clone(vars));
+                } else {
+                    let message =
+                        format!("the inventory's host {name} takes its variables from `{model}`, which is no host");
+                    self.problems.error(None, message);
+                }
+            }
+            self.inventory_host(name, host, given);
         }
         for (group, members) in inventory.groups.iter().filter(|(group, _)| *group != ALL) {
             self.scene_mut().fleet.add_group(group);
@@ -79,15 +91,15 @@ impl Planner<'_> {
         }
     }
 
-    fn inventory_host(&mut self, name: &str, given: &InventoryHost) {
+    fn inventory_host(&mut self, name: &str, mut host: Host, given: &InventoryHost) {
         let signature = vocabulary::statement("host").expect("the vocabulary has `host`");
         if name.is_empty() || name.contains(|letter: char| letter == '@' || letter.is_control()) {
             let hint = "a name is not empty, and has no `@` or control characters; the login goes in `user`";
             self.problems.error(None, format!("the inventory has a host named \"{name}\"")).hint(hint);
         }
         let mut settings = Vec::new();
-        let mut host = Host { vars: given.vars.clone(), ..Host::new(name, None) };
-        for (option, value) in given.options.iter().filter(|(option, _)| *option != InventoryHost::SECRETS) {
+        let is_for_connecting = |option: &str| ![InventoryHost::SECRETS, InventoryHost::VARS_OF].contains(&option);
+        for (option, value) in given.options.iter().filter(|(option, _)| is_for_connecting(option)) {
             if let Some(why) = value.why_unusable() {
                 host.refusal.get_or_insert_with(|| why.into());
                 host.unread_vars = host.unread_vars.or((option == "vars").then(|| why.into()));

@@ -21,7 +21,9 @@ pub type HostSet = Arc<IndexSet<usize>>;
 pub struct Host {
     pub name: String,
     pub groups: Vec<String>,
+    /// Without those that it shares through [`crate::InventoryHost::VARS_OF`]; [`Self::variables`] has all.
     pub vars: IndexMap<String, Value>,
+    pub(crate) shared_vars: Option<Arc<IndexMap<String, Value>>>,
     /// It is this machine, reached without SSH.
     pub local: bool,
     pub(crate) settings: Vec<(String, Setting)>,
@@ -52,12 +54,23 @@ impl Host {
             name: name.into(),
             groups: Vec::new(),
             vars: IndexMap::new(),
+            shared_vars: None,
             local: false,
             settings: Vec::new(),
             span,
             refusal: None,
             unread_vars: None,
         }
+    }
+
+    pub fn variable(&self, name: &str) -> Option<&Value> {
+        self.vars.get(name).or_else(|| self.shared_vars.as_ref()?.get(name))
+    }
+
+    pub fn variables(&self) -> IndexMap<String, Value> {
+        let mut all = self.shared_vars.as_deref().cloned().unwrap_or_default();
+        all.extend(self.vars.clone());
+        all
     }
 
     pub(crate) fn setting(&self, name: &str) -> Option<&Setting> {

@@ -4,6 +4,7 @@ use indexmap::{IndexMap, IndexSet};
 use kflow_lang::Value;
 use petgraph::graph::{DiGraph, NodeIndex};
 
+use super::sharing::Copies;
 use super::variables::mark_decrypted;
 use super::{Vars, pattern};
 
@@ -17,6 +18,8 @@ pub struct Draft {
     pub groups: IndexMap<String, Group>,
     /// The source that is being read was encrypted.
     pub is_decrypted: bool,
+    /// What patterns have made of their variables.
+    copies: Copies,
 }
 
 #[derive(Default)]
@@ -52,6 +55,7 @@ impl Draft {
     /// Adds the hosts that a pattern such as `web[01:20]:2222` stands for.
     pub fn add_hosts(&mut self, group: &str, pattern: &str, vars: &Vars) -> Result<(), String> {
         let (names, port) = pattern::expand(pattern)?;
+        (1..names.len()).try_for_each(|_| self.copies.count(vars))?;
         for name in names {
             // As in Ansible, only a host's first mention can give it a port this way.
             if let Some(port) = port.filter(|_| !self.hosts.contains_key(&name)) {

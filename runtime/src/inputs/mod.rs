@@ -6,6 +6,7 @@ mod ini;
 mod inventory;
 mod pattern;
 mod python;
+mod sharing;
 mod site;
 mod structured;
 mod variables;
@@ -49,6 +50,7 @@ impl InputError {
 pub fn read_inventory(path: &Path) -> Result<Inventory, InputError> {
     let mut inventory = Site::read(path, None, &Vault::default())?.inventory;
     inventory.hosts.values_mut().for_each(|host| drop(host.options.shift_remove(InventoryHost::SECRETS)));
+    sharing::unshare(&mut inventory.hosts);
     Ok(inventory)
 }
 

@@ -1,6 +1,7 @@
 //! An inventory together with the variables in the folders around it.
 
-use std::collections::HashSet;
+use std::collections::hash_map::Entry;
+use std::collections::{HashMap, HashSet};
 use std::path::Path;
 use std::sync::{Arc, Mutex};
 
@@ -9,6 +10,7 @@ use kflow_lang::{Input, Inventory, InventoryHost, Recipe, Value};
 
 use super::files::{Files, Layer};
 use super::inventory::{ALL, Draft};
+use super::sharing::{Copies, Hosts, Written};
 use super::variables::Resolver;
 use super::{InputError, Vars, Vault, connection};
 use crate::sync::locked;
@@ -53,31 +55,34 @@ impl Site {
         let of_hosts = layers("host_vars", draft.hosts.keys().map(String::as_str).collect())?;
 
         let (mut hosts, mut unread) = (IndexMap::new(), IndexMap::new());
+        let (mut merged_for, mut copies) = (HashMap::<_, Arc<Vars>>::new(), Copies::default());
+        let too_large = |message: String| InputError::new(path, message);
         for ((name, own), joined) in draft.hosts.iter().zip(&memberships) {
             let for_all = of_groups.iter().filter_map(|folder| folder.get(ALL));
             let for_others = of_groups.iter().flat_map(|folder| joined.iter().filter_map(|group| folder.get(group)));
             let shared: Vec<_> = for_all.chain(for_others).collect();
             let private: Vec<_> = of_hosts.iter().filter_map(|folder| folder.get(name)).collect();
+            let why_locked = shared.iter().chain(&private).find_map(|layer| layer.locked.as_ref());
+            unread.extend(why_locked.map(|why| (name.clone(), why.clone())));
             let inline =
                 [ALL].into_iter().chain(joined.iter().map(String::as_str)).map(|group| &draft.groups[group].vars);
-            let weakest_first = (inline.chain(shared.iter().map(|layer| &layer.vars)))
-                .chain([own])
-                .chain(private.iter().map(|layer| &layer.vars));
-            let mut vars: Vars = weakest_first.flatten().map(|(key, value)| (key.clone(), value.clone())).collect();
-            vars.shift_remove("ansible_group_priority");
-            // The file may set any of the variables anew.
-            if let Some(why) = shared.iter().chain(&private).find_map(|layer| layer.locked.as_ref()) {
-                vars.values_mut().for_each(|value| *value = Value::unusable(why));
-                unread.insert(name.clone(), why.clone());
-            }
-            hosts.insert(name.clone(), vars);
+            let shared = match merged_for.entry((joined, why_locked)) {
+                Entry::Occupied(known) => Arc::clone(known.get()),
+                Entry::Vacant(place) => {
+                    let vars = merge(inline.chain(shared.iter().map(|layer| &layer.vars)), why_locked);
+                    copies.count(&vars).map_err(too_large)?;
+                    Arc::clone(place.insert(Arc::new(vars)))
+                }
+            };
+            let own = merge([own].into_iter().chain(private.iter().map(|layer| &layer.vars)), why_locked);
+            hosts.insert(name.clone(), Written { shared, own });
         }
 
         let named = [("inventory_dir", own_folder), ("playbook_dir", recipe_folder.unwrap_or(own_folder))];
         let folders =
             named.map(|(name, folder)| (name.to_owned(), real(folder).to_string_lossy().as_ref().into())).into();
         let resolver = Arc::new(Resolver { hosts, groups, folders, vault: vault.clone(), found: Mutex::default() });
-        let inventory = resolve(&resolver, &unread);
+        let inventory = resolve(&resolver, &unread).map_err(too_large)?;
         if vault.has_password() {
             files.warnings.extend(unread.into_values().chain(locked(&resolver.found).locked.clone()));
         }
@@ -94,7 +99,7 @@ impl Site {
             hosts = self.inventory.hosts.keys().collect();
         }
         let agreed = |name: &String| {
-            let mut values = hosts.iter().filter_map(|&host| Some((host, self.inventory.hosts[host].vars.get(name)?)));
+            let mut values = hosts.iter().filter_map(|&host| Some((host, self.inventory.variable(host, name)?)));
             let (first, value) = values.next()?;
             Some(match values.find(|(_, other)| *other != value) {
                 Some((other, _)) => Err(format!(
@@ -110,10 +115,15 @@ impl Site {
     }
 }
 
-fn resolve(resolver: &Arc<Resolver>, unread: &IndexMap<String, String>) -> Inventory {
-    let mut inventory = Inventory { groups: resolver.groups.clone(), ..Inventory::default() };
-    let mut passwords = Vec::new();
-    for name in resolver.hosts.keys() {
+/// A file that no password opens may set any of the variables anew.
+fn merge<'a>(weakest_first: impl Iterator<Item = &'a Vars>, why_locked: Option<&String>) -> Vars {
+    let wanted = weakest_first.flatten().filter(|(name, _)| *name != "ansible_group_priority");
+    wanted.map(|(name, value)| (name.clone(), why_locked.map_or_else(|| value.clone(), Value::unusable))).collect()
+}
+
+fn resolve(resolver: &Arc<Resolver>, unread: &IndexMap<String, String>) -> Result<Inventory, String> {
+    let (mut hosts, mut passwords) = (Hosts::default(), Vec::new());
+    for (name, written) in &resolver.hosts {
         let (mut vars, password_sources) = resolver.variables(name);
         let refused = |option: &str, why: &str| Vars::from([(option.into(), Value::unusable(why))]);
         let options = match unread.get(name) {
@@ -122,8 +132,9 @@ fn resolve(resolver: &Arc<Resolver>, unread: &IndexMap<String, String>) -> Inven
         };
         passwords.extend(["password", "sudo_password"].iter().filter_map(|option| options.get(*option)?.to_text()));
         vars.retain(|name, _| !password_sources.contains(name));
-        inventory.hosts.insert(name.clone(), InventoryHost { options, vars });
+        hosts.add(name, written, InventoryHost { options, vars })?;
     }
+    let mut inventory = Inventory { hosts: hosts.all, groups: resolver.groups.clone() };
     let mut secrets = std::mem::take(&mut locked(&resolver.found).secrets);
     secrets.extend(passwords);
     if let Some((_, first)) = inventory.hosts.first_mut().filter(|_| !secrets.is_empty()) {
@@ -131,5 +142,5 @@ fn resolve(resolver: &Arc<Resolver>, unread: &IndexMap<String, String>) -> Inven
             .options
             .insert(InventoryHost::SECRETS.into(), Value::List(secrets.into_iter().map(Value::Text).collect()));
     }
-    inventory
+    Ok(inventory)
 }

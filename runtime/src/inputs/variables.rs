@@ -12,6 +12,7 @@ use kflow_lang::jinja::Scope;
 use kflow_stdlib::formats::{UNKNOWN_TAG, UNSAFE_TAG, VAULT_TAG};
 use kflow_stdlib::jinja;
 
+use super::sharing::Written;
 use super::{Vars, Vault, connection, read_text};
 use crate::sync::locked;
 
@@ -28,7 +29,7 @@ type Place = (String, String);
 
 pub(super) struct Resolver {
     /// Each host's variables, as they are written.
-    pub hosts: IndexMap<String, Vars>,
+    pub hosts: IndexMap<String, Written>,
     pub groups: IndexMap<String, Vec<String>>,
     /// `inventory_dir` and `playbook_dir`.
     pub folders: Vars,

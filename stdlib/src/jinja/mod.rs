@@ -15,9 +15,10 @@ use std::sync::{Arc, LazyLock};
 
 use indexmap::IndexMap;
 use kflow_lang::jinja::{Engine, Scope};
+use kflow_lang::size::Size;
 use kflow_lang::{Value, limits};
 use minijinja::syntax::SyntaxConfig;
-use minijinja::{AutoEscape, Environment, Error, ErrorKind, UndefinedBehavior};
+use minijinja::{AutoEscape, Environment, Error, ErrorKind, Template, UndefinedBehavior};
 
 use names::Names;
 use source::{Escapes, Source};
@@ -89,7 +90,10 @@ pub fn resolve(text: &str, host: &str, scope: Arc<dyn Scope>) -> Result<Value, S
     };
     // Rendering says which name is undefined, and gives no text for an `if` without `else`.
     let value = value.and_then(|value| match value.is_undefined() {
-        true => ANSIBLE.render_str(&source.text, names).map(|text| source.with_line_ends(text).into()),
+        true => ANSIBLE
+            .template_from_str(&source.text)
+            .and_then(|template| render(&template, names))
+            .map(|text| source.with_line_ends(text).into()),
         false => values::to_kflow(&value),
     });
     match value.map_err(|error| explain(&error))? {
@@ -126,10 +130,34 @@ impl Engine for Jinja {
             Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
             Err(error) => Err(invalid(format!("can't read {name}: {error}"))),
         });
-        let text = environment.render_named_str(path, &source.text, names).map_err(|error| explain(&error))?;
-        if text.len() > limits::TEXT_BYTES {
-            return Err(format!("{path} gives more than {} MiB of text", limits::TEXT_BYTES >> 20));
+        let text =
+            environment.template_from_named_str(path, &source.text).and_then(|template| render(&template, names));
+        Ok(source.with_line_ends(text.map_err(|error| explain(&error))?))
+    }
+}
+
+/// Stops as soon as the text is too long.
+fn render(template: &Template, names: Data) -> Result<String, Error> {
+    let mut text = Limited(Vec::new());
+    match template.render_captured_to(names, &mut text) {
+        Ok(_) => Ok(String::from_utf8_lossy(&text.0).into_owned()),
+        Err(error) if error.kind() == ErrorKind::WriteFailure => {
+            Err(invalid(format!("the template gives more than {} MiB of text", limits::TEXT_BYTES >> 20)))
         }
-        Ok(source.with_line_ends(text))
+        Err(error) => Err(error),
+    }
+}
+
+struct Limited(Vec<u8>);
+
+impl io::Write for Limited {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        Size::of_text(self.0.len() + bytes.len()).map_err(io::Error::other)?;
+        self.0.extend_from_slice(bytes);
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
     }
 }

@@ -92,8 +92,8 @@ impl SecretSources {
     }
 
     pub fn parameters<'a>(&'a self, inventory: &'a Inventory) -> impl Iterator<Item = (String, Input)> {
-        self.parameters.iter().filter_map(|(name, host)| {
-            Some((name.clone(), Input::Text(inventory.hosts.get(host)?.vars.get(name)?.to_text()?)))
-        })
+        self.parameters
+            .iter()
+            .filter_map(|(name, host)| Some((name.clone(), Input::Text(inventory.variable(host, name)?.to_text()?))))
     }
 }
