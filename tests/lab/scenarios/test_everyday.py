@@ -62,7 +62,7 @@ def test_rehearsal(kflow: Kflow, network: Network, guest: Guest) -> None:
         mkdir /srv/old && echo old > /srv/old/index.html
         echo '/opt /mnt none bind 0 0' >> /etc/fstab && mount /mnt 2>&1
         rm /etc/apt/sources.list.d/debian.sources""")
-    accounts = "sort /etc/passwd /etc/shadow /etc/group /etc/gshadow; findmnt -rno TARGET,OPTIONS /mnt; cat /srv/old/*"
+    accounts = "cd /etc; sort passwd shadow group gshadow subuid subgid; findmnt -rno TARGET,OPTIONS /mnt; cat /srv/old/*"
     before = guest.sh(accounts)
 
     key = ssh.public_half(ssh.login_key())
