@@ -4,20 +4,23 @@
 use super::run::StepRun;
 use crate::action::Change;
 use crate::failure::Failure;
-use crate::op::Work;
+use crate::op::{PathOp, Work};
 
 const ACCOUNT_PROGRAMS: [&str; 6] = ["usermod", "userdel", "gpasswd", "groupdel", "chpasswd", "chage"];
+
+fn bears_on_login(op: &PathOp, user: &str) -> bool {
+    let path = op.before.path.as_str();
+    let mut owners = op.before.status.iter().chain(&op.after).map(|status| &status.user);
+    let is_key_file = path.ends_with("/.ssh") || path.contains("/authorized_keys");
+    let is_own = owners.any(|owner| owner.is(user)) || path.split('/').any(|part| part == user);
+    is_key_file && is_own || path.starts_with("/etc/sudoers") || path.starts_with("/etc/doas")
+}
 
 /// Notes the step's target if the change may bear on its login.
 pub(super) fn notice(step: &mut StepRun, change: &Change) {
     let is_about = |user: &str| match &change.apply.0 {
-        Work::Path(op) => {
-            let path = op.before.path.as_str();
-            let mut owners = op.before.status.iter().chain(&op.after).map(|status| &status.user);
-            let is_key_file = path.ends_with("/.ssh") || path.contains("/authorized_keys");
-            let is_own = owners.any(|owner| owner.is(user)) || path.split('/').any(|part| part == user);
-            is_key_file && is_own || path.starts_with("/etc/sudoers") || path.starts_with("/etc/doas")
-        }
+        Work::Path(op) => bears_on_login(op, user),
+        Work::Tree(tree) => tree.paths.iter().any(|op| bears_on_login(op, user)),
         Work::Script(script) => {
             let words = || script.text.split_whitespace().map(|word| word.trim_matches('\''));
             let program = words().next().filter(|program| ACCOUNT_PROGRAMS.contains(program));
