@@ -133,6 +133,27 @@ fn a_dropped_host_that_is_not_undone_is_exit_3_until_it_is() {
 }
 
 #[test]
+fn a_rolling_stage_stops_at_a_host_that_is_not_undone() {
+    let fleet = Fleet::of(3);
+    let steps = r#"stage s on web {
+        rolling 1
+        step a { run `touch {{ host.dir }}/x`; rollback { run `false` }; check false }
+      }"#;
+    fleet.run(steps, &["--keep-going"]).exits(3).says("takes no further host");
+    assert_eq!(having(&fleet, "x"), [1]);
+}
+
+#[test]
+fn what_an_irreversible_step_on_another_host_depends_on_stays() {
+    let fleet = Fleet::of(2);
+    let steps = r#"step a on web { dir "{{ host.dir }}/a" }
+      step migrate on local { irreversible "the schema"; run `true` }
+      step b on web { dir "{{ host.dir }}/b"; check host.name == "h1" }"#;
+    fleet.run(steps, &["--keep-going"]).exits(3).says("stays, because migrate@local is irreversible");
+    assert_eq!((having(&fleet, "a"), having(&fleet, "b")), (vec![1, 2], vec![1]));
+}
+
+#[test]
 fn a_kill_at_the_drop_is_resumed_and_the_host_comes_back_if_nothing_has_overtaken_it() {
     for is_mended in [false, true] {
         let fleet = Fleet::of(2);

@@ -13,12 +13,12 @@ use super::context::{Context, Purpose, paused};
 use super::evaluate::Evaluator;
 use super::forecast::Outlook;
 use super::locks::Slot;
-use super::losses::{drop_host, take_up_dropped};
+use super::losses::{drop_host, take_up_dropped, undo_dropped};
 use super::schedule::{Visit, add_ancestors, host_of, traverse};
 use super::step::apply;
 use super::step::predict::{self, Predict};
 use super::step::run::StepRun;
-use super::undo::{expire, undo_alone};
+use super::undo::expire;
 use crate::event::{Event, Status};
 use crate::failure::Failure;
 use crate::journal::record::{Finished, Record};
@@ -102,14 +102,15 @@ async fn step(context: &Arc<Context>, plan: &Plan, node: NodeIndex, slot: Slot) 
     let is_dropped = ended.as_mut().is_ok_and(|finished| drop_host(context, plan, node, finished));
     let passes = context.conclude_step(id, ended);
     drop(at_work);
-    if is_dropped {
-        context.emit(Event::HostDropped { id: id.clone(), host: host.into() });
-        match context.purpose.is_preview() {
-            true => pass_by(),
-            false => Box::pin(undo_alone(context, plan, host)).await,
-        }
+    if !is_dropped {
+        return passes;
     }
-    passes
+    context.emit(Event::HostDropped { id: id.clone(), host: host.into() });
+    if context.purpose.is_preview() {
+        pass_by();
+        return passes;
+    }
+    Box::pin(undo_dropped(context, plan, node, host)).await && passes
 }
 
 async fn preview(context: &Arc<Context>, plan: &Plan, node: NodeIndex, slot: Slot) -> Result<Box<Finished>, Failure> {

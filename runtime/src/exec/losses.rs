@@ -10,7 +10,7 @@ use petgraph::graph::NodeIndex;
 use super::context::{Context, Losses, Purpose};
 use super::schedule::{add_ancestors, enclosing, step_at};
 use super::undo::{kept_nodes, undo_alone};
-use crate::failure::FailureKind;
+use crate::failure::{Failure, FailureKind};
 use crate::journal::record::{Extent, Finished, Record};
 use crate::journal::state::State;
 use crate::run::RollbackMode;
@@ -89,6 +89,26 @@ fn kept(context: &Context, plan: &Plan, changed: Vec<NodeIndex>) -> BTreeSet<Str
         behind_checkpoints.contains(node) && step_at(plan, *node).is_some_and(|step| !step.body.temporary)
     };
     changed.into_iter().filter(stays).map(|node| plan.graph()[node].id.clone()).collect()
+}
+
+/// Undoes a host that this step's failure has dropped. False if the run must stop after all.
+pub(super) async fn undo_dropped(context: &Arc<Context>, plan: &Plan, node: NodeIndex, host: &str) -> bool {
+    undo_alone(context, plan, host).await;
+    let around = || enclosing(plan, plan.graph()[node].section);
+    let is_left = |id: &String| {
+        let state = context.journal.state();
+        state.is_forfeit(id) && state.is_changed(id)
+    };
+    // Otherwise a release whose undo fails would take down one host after another.
+    let must_stop = around().any(|section| plan.sections()[section].batch.is_some())
+        && around().all(|section| plan.may_lose(section).is_none())
+        && !context.stopping().is_cancelled()
+        && context.fleet.steps_on(plan, host).iter().any(is_left);
+    if must_stop {
+        let failure = Failure::new(format!("{host} was not undone, so the rolling stage takes no further host"));
+        context.problem(host, failure.with_hint("`may_lose N` in the stage lets it go on without that many"));
+    }
+    !must_stop
 }
 
 /// Finishes the undos that an earlier sitting owes its dropped hosts, and takes back those that nothing has overtaken.

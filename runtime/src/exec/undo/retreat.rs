@@ -279,8 +279,15 @@ pub(in crate::exec) async fn undo_alone(context: &Arc<Context>, plan: &Plan, hos
     let mut repeats = repeats(context, plan, &steps);
     repeats.values_mut().for_each(|nodes| nodes.retain(|&node| host_of(plan, node) == Some(host)));
     let retreat = Retreat::repeating(context, plan, steps, repeats);
+    let is_barrier = |node: NodeIndex| {
+        context.journal.state().node(retreat.id(node)).is_some_and(|step| step.changed() && step.barrier().is_some())
+    };
     let visit = |node: NodeIndex| match (&plan.graph()[node].work, plan.graph()[node].section) {
         _ if retreat.steps.contains(&node) => retreat.visit_step(node),
+        (Work::Step(_), _) if is_barrier(node) => {
+            retreat.bar(node, format!("{} is irreversible", retreat.id(node)));
+            Visit::Free(Box::pin(async { false }))
+        }
         (Work::End, Some(batch)) if retreat.repeats.contains_key(&batch) => {
             let retreat = retreat.clone();
             Visit::Free(Box::pin(async move {
