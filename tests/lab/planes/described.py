@@ -36,7 +36,9 @@ def publish_release(lab: Lab, version: str) -> None:
         registry[image] = own if name.startswith("kube-") else next(v for k, v in registry.items() if f"/{name}:" in k)
     (lab.shared / "registry.json").write_text(json.dumps(registry))
     commands = {name: f"/lab/{version}/{name}" for name in ("kubeadm", "kubectl")}
-    for name, command in (commands | {"kubelet": f"env KUBELET_DOUBLE_VERSION=v{version} /lab/doubles/kubelet"}).items():
+    for name, command in (
+        commands | {"kubelet": f"env KUBELET_DOUBLE_VERSION=v{version} /lab/doubles/kubelet"}
+    ).items():
         text, path = f'#!/bin/sh\nexec {command} "$@"\n', lab.shared / f"release/v{version}/bin/linux/amd64/{name}"
         write(path, text)
         write(Path(f"{path}.sha256"), hashlib.sha256(text.encode()).hexdigest())
@@ -67,7 +69,10 @@ class Described(Cluster):
             # The lab's CoreDNS is older than kubeadm's Corefile.
             "patches": {"corednsdeployment": {"spec": {"replicas": 0}}},
             "kubeadm": {
-                "ClusterConfiguration": {"encryptionAlgorithm": "ECDSA-P256", "etcd": {"local": {"imageTag": f"{etcd}-0"}}},
+                "ClusterConfiguration": {
+                    "encryptionAlgorithm": "ECDSA-P256",
+                    "etcd": {"local": {"imageTag": f"{etcd}-0"}},
+                },
                 "InitConfiguration": unchecked,
                 "JoinConfiguration": unchecked,
                 "UpgradeConfiguration": dict.fromkeys(("plan", "apply", "node"), UNCHECKED),

@@ -1,4 +1,4 @@
-"""One file takes a cluster of plain processes through its life: the recipes `cluster`, `import`, `etcd-backup` and `restore`."""
+"""One file takes a cluster of plain processes through its life: `cluster`, `import`, `etcd-backup` and `restore`."""
 
 import json
 import time
@@ -36,7 +36,9 @@ def described(old_version: None, lab: Lab, kflow: Kflow) -> Described:
 
 
 def grow_to_three(cluster: Described) -> None:
-    cluster.file["pools"]["cp"] = pool([*cluster.planes(), cluster.new_machine(), cluster.new_machine()], role="control-plane")
+    cluster.file["pools"]["cp"] = pool(
+        [*cluster.planes(), cluster.new_machine(), cluster.new_machine()], role="control-plane"
+    )
     cluster.apply()
     assert len(cluster.members()) == len(cluster.node_names()) == 3, "it has grown to three"
 
@@ -80,7 +82,7 @@ def try_a_bad_flag(cluster: Described) -> None:
 
 
 def refusals(cluster: Described) -> None:
-    cluster.refuses("cluster", "can't be changed", cluster=cluster.file | {"network": {"pods": "10.99.0.0/16"}})
+    cluster.refuses("cluster", "can't be changed", cluster=cluster.file | {"network": {"pods": "10.200.0.0/16"}})
     cluster.refuses("cluster", "these machines belong to lab", cluster=cluster.file | {"name": "other"})
     cluster.refuses("cluster", "maxPodz", cluster=cluster.file | {"kubelet": {"maxPodz": 1}})
 
@@ -97,7 +99,9 @@ def upgrade(cluster: Described, worker: Node) -> None:
     cluster.kflow("resume", paused, "--approve", "approve.upgrade")
     versions = cluster.kubectl("get nodes -o jsonpath={.items[*].status.nodeInfo.kubeletVersion}").split()
     assert versions == [f"v{NEW}"] * 4 and f"v{NEW}" in cluster.kubectl("get --raw /version"), f"all runs {NEW}"
-    assert "SchedulingDisabled" not in cluster.kubectl("get nodes") and "maxPods: 200" in worker.sh("cat /var/lib/kubelet/config.yaml")
+    assert "SchedulingDisabled" not in cluster.kubectl("get nodes") and "maxPods: 200" in worker.sh(
+        "cat /var/lib/kubelet/config.yaml"
+    )
     assert len(list((cluster.lab.folder / "etcd-backups").iterdir())) == 1, "a bundle was saved first"
     cluster.assert_in_line()
 
@@ -111,7 +115,7 @@ def import_it(cluster: Described) -> None:
 
 
 def test_changes(described: Described) -> None:
-    """Builds, grows to three, adds a worker, changes settings, undoes a bad flag, upgrades and imports, while a client writes."""
+    """Builds, grows, changes settings, undoes a bad flag and upgrades while a client writes, and then imports."""
     with described.writes("the cluster's changes"):
         grow_to_three(described)
         worker = add_worker(described)
@@ -131,12 +135,15 @@ def assert_restored(cluster: Described, token: str) -> None:
 
 
 def test_restore(described: Described) -> None:
-    """A timer's bundle and an encrypted one; then all data is destroyed and restored, on the same machines and on new ones."""
+    """Encrypted bundles, one of them a timer's, are restored after all data is lost: on the same machines, then new."""
     cluster, key = described, described.lab.folder / "age.key"
     run("age-keygen", "-o", key)
     cluster.file["backup"] = {"every": "1m", "keep": 1, "encrypt_to": run("age-keygen", "-y", key)}
     token = witness.make_account(cluster.kubectl)
-    cluster.kubectl("create -f -", {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "before", "labels": {"when": "a"}}})
+    cluster.kubectl(
+        "create -f -",
+        {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "before", "labels": {"when": "a"}}},
+    )
     grow_to_three(cluster)
     old = cluster.planes()
 
@@ -144,15 +151,30 @@ def test_restore(described: Described) -> None:
     (bundle,) = (cluster.lab.folder / "etcd-backups").iterdir()
     assert bundle.read_bytes().startswith(b"age-encryption.org") and bundle.stat().st_mode & 0o077 == 0
     wait_for("no copy to be left on the node", lambda: old[0].sh("ls /var/lib/etcd") == "member", 20)
-    wait_for("the timer", lambda: old[1].sh("ls /var/backups/kubernetes/*.age"), every=2)
+    wait_for("the timer", lambda: old[0].sh("ls /var/backups/kubernetes/*.age"), every=2)
     from_timer = cluster.lab.folder / "timed.age"
-    from_timer.write_bytes(max(old[1].path("/var/backups/kubernetes").glob("*.age")).read_bytes())
-    cluster.kubectl("create -f -", {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "after", "labels": {"when": "b"}}})
+    from_timer.write_bytes(max(old[0].path("/var/backups/kubernetes").glob("*.age")).read_bytes())
+    cluster.kubectl(
+        "create -f -", {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "after", "labels": {"when": "b"}}}
+    )
+
+    cluster.kubectl(f"cordon {old[2].name}")
+    seen = cluster.kflow.run("doctor", exits=FAILED, cluster=cluster.file | {"kubernetes": NEW}, tour=True).text
+    for text in (
+        "no new pods go to node3",
+        "the database has",
+        "the newest of",
+        "managed by kubeadm",
+        "Kubernetes goes from",
+    ):
+        assert text in seen, "the doctor sees the cordon, etcd's size, the backups, kube-system and the file"
 
     damaged = cluster.lab.folder / "damaged.age"
     damaged.write_bytes(bundle.read_bytes()[:-100])
     cluster.refuses("restore", "is damaged", *RESTORE, bundle=damaged, key=key)
-    cluster.refuses("restore", "is a bundle of lab", *RESTORE, bundle=bundle, key=key, cluster=cluster.file | {"name": "other"})
+    cluster.refuses(
+        "restore", "is a bundle of lab", *RESTORE, bundle=bundle, key=key, cluster=cluster.file | {"name": "other"}
+    )
 
     for node in old:
         node.power_off()
@@ -166,5 +188,4 @@ def test_restore(described: Described) -> None:
         cluster.scrap(node)
     cluster.file["pools"]["cp"] = pool(new, role="control-plane")
     cluster.run("restore", *RESTORE, bundle=from_timer, key=key)
-    cluster.run("cluster")
     assert_restored(cluster, token)
