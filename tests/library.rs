@@ -59,7 +59,7 @@ fn every_public_name_has_a_description() {
         }
     }
     let page = Sandbox::new().kflow(&["doc", "std/k8s/kubeadm"]).ok();
-    page.says("The first control plane").never_says("foreign_use");
+    page.says("The first control plane").never_says("has_foreign_etcd");
 }
 
 #[test]

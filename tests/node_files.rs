@@ -240,6 +240,6 @@ fn a_cluster_that_cannot_work_is_refused_offline() {
     plan(&["a"], "endpoint=[2001:db8::100]:8443").ok().says("https://[2001:db8::100]:8443");
     plan(&["a"], "pod_cidr=10.96.0.0/16").exits(2).says("overlaps the service range");
     plan(&["a"], "pod_cidr=192.0.0.0/16").exits(2).says("is inside 192.0.0.0/16");
-    plan(&["a"], "kubernetes_version=1.37.0").exits(2).says("not supported");
+    plan(&["a"], "kubernetes_version=1.34").exits(2).says("not supported");
     plan(&["Big_Name"], "virtual_ip=").exits(2).says("can't name a node");
 }

@@ -32,7 +32,7 @@ fn what_needs_no_host_is_refused_offline() {
         ("template_id=9002", "need their own VMID"),
         ("first_vmid=99", "VMIDs go from 100"),
         ("kubernetes_version=1.30.4", "Cilium 1.19.5 does not go with Kubernetes 1.30.4"),
-        ("kubernetes_version=1.37.0", "Kubernetes 1.37.0 is not supported"),
+        ("kubernetes_version=1.34", "Kubernetes 1.34 is not supported"),
         ("cilium_version=1.16.9", "Cilium 1.16.9 does not go with"),
         ("cores=1", "kubeadm needs 2 CPUs"),
         ("memory_mb=1024", "kubeadm needs 2048 MiB"),
