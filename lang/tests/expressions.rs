@@ -65,7 +65,7 @@ fn nothing_is_silently_empty_or_false() {
             (r#"host == "a""#, "error: a host can't be compared with a string; use the host's .name"),
             (r#""a" in web"#, "error: `web` holds hosts"),
             (r#"sh(`echo 1`) == "1""#, "error: a command's result can't be compared with a string"),
-            ("host.wieght", "error: the host a has no variable `wieght`; did you mean `weight`?"),
+            ("{ let own = host; own.wieght }", "error: the host a has no variable `wieght`; did you mean `weight`?"),
             ("web[2]", "error: there is no item 2 in a list of 2"),
             ("web.name", "error: a list has no member `name`"),
             ("hosts[\"d\"]", "error: there is no host `d`"),
