@@ -33,7 +33,7 @@ fn the_host_undoes_a_step_that_only_the_old_connection_survives() {
     fleet.write("go", "");
     wait_until("the host undoes the step", || fleet.read("rules") == "open\n");
     proxy.refuse(false);
-    running.wait().exits(1).says("by itself");
+    running.wait().exits(1).says("dead-man switch").says("by itself");
     assert_eq!(fleet.log(), ["load", "unload"]);
 }
 

@@ -130,3 +130,10 @@ fn a_wait_says_what_it_last_saw() {
         "{waits:?}"
     );
 }
+
+#[test]
+fn a_wait_leaves_out_what_adds_nothing() {
+    let recipe = "step s { check sh(`printf '[\\n1\\n]'`).json == [], within: 1s }";
+    let waits = Sandbox::new().run(recipe, &["--json"]).exits(1).events_named("waiting");
+    assert!(waits[0]["what"].as_str().unwrap().ends_with(".json is [1]"), "{waits:?}");
+}

@@ -134,7 +134,7 @@ impl Checker<'_> {
     /// Prints something whose value helps to explain a condition that failed.
     pub(super) fn operand(&mut self, expr: &Expr) -> String {
         let printed = self.print(expr);
-        if self.noting && !matches!(expr.kind, ExprKind::Literal(_) | ExprKind::Closure { .. }) {
+        if self.noting && !speaks_for_itself(expr) {
             return format!("{}kf_note({printed})", self.printer.mark(expr.span));
         }
         printed
@@ -324,5 +324,15 @@ impl Checker<'_> {
                 .hint("only a variable of the same function or block can; copy it with `let` first");
         }
         self.access(target, Want::Place)
+    }
+}
+
+/// Whether showing the value would only repeat the source.
+fn speaks_for_itself(expr: &Expr) -> bool {
+    match &expr.kind {
+        ExprKind::Literal(_) | ExprKind::Closure { .. } => true,
+        ExprKind::List(items) => items.iter().all(speaks_for_itself),
+        ExprKind::Map(entries) => entries.iter().all(|(key, value)| speaks_for_itself(key) && speaks_for_itself(value)),
+        _ => false,
     }
 }

@@ -8,7 +8,7 @@ use futures_util::{StreamExt, stream};
 use kflow_lang::{Node, Work};
 use tokio::time::Instant;
 
-use super::context::{Context, Purpose, paused};
+use super::context::{Context, DEFAULT_JOBS, Purpose, paused};
 use super::forward::go_forward;
 use super::schedule::host_of;
 use super::summary;
@@ -140,7 +140,7 @@ where
         let answer = tokio::time::timeout(patience.unwrap_or(Duration::MAX), asked).await;
         (host, answer.unwrap_or_else(|_| Err(Failure::new("no answer in time"))))
     });
-    stream::iter(asks.collect::<Vec<_>>()).buffer_unordered(64).collect().await
+    stream::iter(asks.collect::<Vec<_>>()).buffer_unordered(DEFAULT_JOBS).collect().await
 }
 
 /// An old run must not undo, or build on, what a newer one has changed since, wherever that one was started. A host that

@@ -7,7 +7,7 @@ use futures_util::{StreamExt, stream};
 use kflow_lang::Plan;
 use petgraph::graph::NodeIndex;
 
-use super::context::{Context, Losses, Purpose};
+use super::context::{Context, DEFAULT_JOBS, Losses, Purpose};
 use super::schedule::{add_ancestors, enclosing, step_at};
 use super::undo::{kept_nodes, undo_alone};
 use crate::failure::{Failure, FailureKind};
@@ -95,10 +95,7 @@ fn kept(context: &Context, plan: &Plan, changed: Vec<NodeIndex>) -> BTreeSet<Str
 pub(super) async fn undo_dropped(context: &Arc<Context>, plan: &Plan, node: NodeIndex, host: &str) -> bool {
     undo_alone(context, plan, host).await;
     let around = || enclosing(plan, plan.graph()[node].section);
-    let is_left = |id: &String| {
-        let state = context.journal.state();
-        state.is_forfeit(id) && state.is_changed(id)
-    };
+    let is_left = |id: &String| context.journal.state().is_undo_owed(id);
     // Otherwise a release whose undo fails would take down one host after another.
     let must_stop = around().any(|section| plan.sections()[section].batch.is_some())
         && around().all(|section| plan.may_lose(section).is_none())
@@ -118,13 +115,13 @@ pub(super) async fn take_up_dropped(context: &Arc<Context>) {
         return;
     }
     let undos: Vec<_> = hosts.iter().map(|host| undo_alone(context, &plan, host)).collect();
-    stream::iter(undos).buffer_unordered(64).collect::<()>().await;
+    stream::iter(undos).buffer_unordered(DEFAULT_JOBS).collect::<()>().await;
     let (state, mut overtaken) = (context.journal.state(), HashSet::new());
     for done in plan.graph().node_indices().filter(|&node| state.is_done(&plan.graph()[node].id)) {
         add_ancestors(&plan, done, &mut overtaken);
     }
     let is_in_the_way = |id: &String| {
-        (state.is_forfeit(id) && state.is_changed(id) && context.options.rollback != Some(RollbackMode::None))
+        (state.is_undo_owed(id) && context.options.rollback != Some(RollbackMode::None))
             || (!state.is_done(id) && plan.node(id).is_some_and(|node| overtaken.contains(&node)))
     };
     let can_rejoin = |host: &String| !context.fleet.steps_on(&plan, host).iter().any(is_in_the_way);

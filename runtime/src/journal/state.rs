@@ -57,9 +57,13 @@ impl State {
         id.rsplit_once('@').and_then(|(_, host)| self.dropped.get(host)).is_some_and(|kept| !kept.contains(id))
     }
 
-    /// Whether something that was to be undone on a dropped host is still there.
+    /// Whether this step of a dropped host was to be undone, and its changes are still there.
+    pub fn is_undo_owed(&self, id: &str) -> bool {
+        self.is_forfeit(id) && self.is_changed(id)
+    }
+
     pub fn has_forfeit_changes(&self) -> bool {
-        self.nodes.iter().any(|(id, node)| self.is_forfeit(id) && node.changed())
+        self.nodes.keys().any(|id| self.is_undo_owed(id))
     }
 
     pub fn is_going_back(&self) -> bool {

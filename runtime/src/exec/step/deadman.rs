@@ -102,6 +102,11 @@ impl Deadman {
             loop {
                 match reconnect(step).await {
                     Err(failure) if failure.kind == FailureKind::NotStarted && can_wait() => {}
+                    Err(mut failure) if failure.kind == FailureKind::NotStarted && armed.elapsed() >= self.after => {
+                        let cause = failure.message;
+                        failure.message = format!("the dead-man switch ran out with no new connection made: {cause}");
+                        return Err(failure);
+                    }
                     Err(failure) => return Err(failure),
                     Ok(_) => return require_unfired(step).await,
                 }

@@ -267,10 +267,7 @@ pub(in crate::exec) async fn expire(context: &Arc<Context>, plan: &Plan, section
 /// Undoes what no checkpoint keeps of a dropped host, while the run goes on with the others.
 pub(in crate::exec) async fn undo_alone(context: &Arc<Context>, plan: &Plan, host: &str) {
     let _alone = context.fleet.have_alone(host).await;
-    let is_due = |id: &&String| {
-        let state = context.journal.state();
-        state.is_forfeit(id) && state.is_changed(id)
-    };
+    let is_due = |id: &&String| context.journal.state().is_undo_owed(id);
     let steps: Vec<_> =
         context.fleet.steps_on(plan, host).iter().filter(is_due).filter_map(|id| plan.node(id)).collect();
     if steps.is_empty() || context.options.rollback == Some(RollbackMode::None) {
