@@ -52,7 +52,9 @@ def attach(uid):
         address = str(ipaddress.ip_address(bridge) + number)
         ip("netns", "add", uid)
         ip("link", "add", f"pod{number}", "up", "master", "cni0", "type", "veth", "peer", "eth0", "netns", uid)
-        setup = f"link set lo up\nlink set eth0 up\naddress add {address}/24 dev eth0\nroute add default via {bridge}\n"
+        # Neighbours talk through the node, as under Calico, so that a Service's answers pass its rules again.
+        setup = f"link set lo up\nlink set eth0 up\naddress add {address}/32 dev eth0\n"
+        setup += f"route add default via {bridge} dev eth0 onlink\n"
         subprocess.run(["nsenter", f"--net=/run/netns/{uid}", "ip", "-batch", "-"], input=setup, text=True, check=True)
         return address
 

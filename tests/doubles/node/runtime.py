@@ -29,9 +29,13 @@ def pull(name):
     registry = json.loads(Path("/lab/registry.json").read_text())
     if name not in registry:
         raise LookupError(f'failed to pull and unpack image "{name}": failed to resolve reference "{name}": not found')
-    IMAGES.mkdir(parents=True, exist_ok=True)
-    (IMAGES / quote(name, safe="")).write_text(json.dumps(registry[name]))
+    store(name, registry[name])
     return registry[name]
+
+
+def store(name, entry):
+    IMAGES.mkdir(parents=True, exist_ok=True)
+    (IMAGES / quote(name, safe="")).write_text(json.dumps(entry))
 
 
 def containers():

@@ -1,6 +1,7 @@
-"""A cluster in kubeasz's layout: its certificates, units, configuration files, addons and inventory.
+"""A cluster in the layout of kubeasz 3.6.8: its certificates, units, configuration files, addons and inventory.
 
 `Layout` only makes text, so that a virtual machine can take the same files. `build` puts them on plain-process nodes.
+The scenario `samples/layout` holds that text to kubeasz's own, and gives the reason for each difference.
 """
 
 import base64
@@ -10,14 +11,18 @@ from pathlib import Path
 
 from harness.commands import run, wait_for
 from planes import kubeasz_addons
+from planes import kubeasz_settings as settings
+from planes.kubeadm_layout import UNITS
 from planes.nodes import HUB, POD_CIDR, SERVICE_CIDR, Lab, Node
 
 SSL, BIN = "/etc/kubernetes/ssl", "/opt/kube/bin"
-# Leases and elections that last through a busy machine. They also stand for flags that the takeover has never heard of.
-PATIENT_LEADER = ["leader-elect-lease-duration=40s", "leader-elect-renew-deadline=35s", "leader-elect-retry-period=4s"]
-# Without it, open watches keep an API server that no longer listens alive for a minute.
-PROMPT_API = ["shutdown-watch-termination-grace-period=2s"]
-PATIENT_ETCD = ["heartbeat-interval=250", "election-timeout=2500"]
+ADMIN_KUBECONFIG = "/root/.kube/config"
+WORKING_FOLDERS = {"etcd": "/var/lib/etcd", "kubelet": "/var/lib/kubelet", "kube-proxy": "/var/lib/kube-proxy"}
+# These nodes can set no kernel parameter, which the zeros spare kube-proxy, and can't count on this machine's IPVS.
+PLAIN_PROXY = {
+    "mode": "nftables",
+    "conntrack": {"maxPerCore": 0, "min": 131072, "tcpCloseWaitTimeout": "0s", "tcpEstablishedTimeout": "0s"},
+}
 
 
 @dataclass
@@ -26,17 +31,27 @@ class Layout:
     masters: dict[str, str]  # address to node name
     workers: dict[str, str]
     etcd: list[str]
-    nodelocal: bool = False
-    leader_flags: list[str] = field(default_factory=lambda: PATIENT_LEADER)
-    api_flags: list[str] = field(default_factory=lambda: PROMPT_API)
+    nodelocal: bool = True
+    more_flags: dict[str, list[str]] = field(default_factory=dict)
     proxy_settings: dict[str, object] = field(default_factory=dict)
     kubelet_settings: dict[str, object] = field(default_factory=dict)
 
-    def issue(self, stem: str, subject: str, names: list[str]) -> dict[str, str]:
+    def unit(self, name: str, flags: list[str]) -> dict[str, str]:
+        command = " \\\n  --".join([f"{BIN}/{name}", *flags, *self.more_flags.get(name, [])])
+        lines = [f"ExecStart={command}", "Restart=always", f"RestartSec={15 if name == 'etcd' else 5}"]
+        lines += [f"WorkingDirectory={WORKING_FOLDERS[name]}"] if name in WORKING_FOLDERS else []
+        lines += ["Type=notify"] if name in ("etcd", "kube-apiserver") else []
+        lines += ["LimitNOFILE=65536"] if name in ("etcd", "kube-apiserver", "kube-proxy") else []
+        lines += ["OOMScoreAdjust=-999"] if name == "etcd" else []
+        text = "\n".join(["[Service]", *lines, "[Install]", "WantedBy=multi-user.target", ""])
+        return {f"/etc/systemd/system/{name}.service": text}
+
+    def issue(self, stem: str, group: str, user: str, names: list[str]) -> dict[str, str]:
         """A certificate of the one CA, for servers and clients alike, as the files that a node holds."""
         cert, key = self.folder / f"{stem}.pem", self.folder / f"{stem}-key.pem"
         if not cert.exists():
             self.folder.mkdir(exist_ok=True)
+            subject = f"/C=CN/ST=HangZhou/L=XS/O={group}/OU=System/CN={user}"
             words: list[object] = ["-newkey", "rsa:2048", "-nodes", "-keyout", key, "-out", cert, "-subj", subject]
             if stem == "ca":
                 words += ["-days", 36500, "-addext", "keyUsage=critical,keyCertSign,cRLSign"]
@@ -53,7 +68,10 @@ class Layout:
         return {f"{SSL}/{name}.pem": cert.read_text(), f"{SSL}/{name}-key.pem": key.read_text()}
 
     def ca(self) -> dict[str, str]:
-        return self.issue("ca", "/O=k8s/CN=kubernetes-ca", [])
+        return self.issue("ca", "k8s", "kubernetes-ca", [])
+
+    def admin(self) -> dict[str, str]:
+        return self.issue("admin", "system:masters", "admin", [])
 
     def kubeconfig(self, pair: dict[str, str], server: str = "127.0.0.1") -> str:
         ca, cert, key = (
@@ -91,14 +109,14 @@ class Layout:
         flags += ["initial-cluster=" + ",".join(f"etcd-{member}=https://{member}:2380" for member in self.etcd)]
         flags += ["initial-cluster-state=new", "data-dir=/var/lib/etcd", "wal-dir=", "snapshot-count=50000"]
         flags += ["auto-compaction-retention=1", "auto-compaction-mode=periodic", "max-request-bytes=10485760"]
-        flags += ["quota-backend-bytes=8589934592", *PATIENT_ETCD]
-        return self.issue("etcd", "/O=k8s/CN=etcd", [*self.etcd, "127.0.0.1"]) | unit("etcd", flags, "Type=notify")
+        flags += ["quota-backend-bytes=8589934592"]
+        return self.issue("etcd", "k8s", "etcd", [*self.etcd, "127.0.0.1"]) | self.unit("etcd", flags)
 
     def master_files(self, address: str) -> dict[str, str]:
         names = ["127.0.0.1", *self.masters, HUB, "198.18.0.1", "k8s.easzlab.io", "kubernetes", "kubernetes.default"]
         names += ["kubernetes.default.svc", "kubernetes.default.svc.cluster", "kubernetes.default.svc.cluster.local"]
-        found = self.ca() | self.issue("kubernetes", "/O=k8s/CN=kubernetes", names)
-        found |= self.issue("aggregator-proxy", "/O=k8s/CN=aggregator", [])
+        found = self.ca() | self.issue("kubernetes", "k8s", "kubernetes", names)
+        found |= self.issue("aggregator-proxy", "k8s", "aggregator", [])
         found["/etc/kubernetes/audit/audit-policy.yaml"] = json.dumps(
             {
                 "apiVersion": "audit.k8s.io/v1",
@@ -122,72 +140,39 @@ class Layout:
             etcd-servers={",".join(f"https://{member}:2379" for member in self.etcd)}
             service-account-issuer=https://kubernetes.default.svc service-account-signing-key-file={SSL}/ca-key.pem
             service-cluster-ip-range={SERVICE_CIDR} service-node-port-range=30000-32767
-            requestheader-allowed-names="aggregator,system:aggregator:kube-apiserver"
+            requestheader-allowed-names=
             requestheader-extra-headers-prefix=X-Remote-Extra- requestheader-group-headers=X-Remote-Group
             requestheader-username-headers=X-Remote-User proxy-client-cert-file={SSL}/aggregator-proxy.pem
             proxy-client-key-file={SSL}/aggregator-proxy-key.pem enable-aggregator-routing=true v=2""".split()
-        found |= unit("kube-apiserver", api + self.api_flags, "Type=notify")
+        found |= self.unit("kube-apiserver", api)
         manager = f"""
             allocate-node-cidrs=true cluster-cidr={POD_CIDR} cluster-name=kubernetes node-cidr-mask-size=24
             cluster-signing-cert-file={SSL}/ca.pem cluster-signing-key-file={SSL}/ca-key.pem root-ca-file={SSL}/ca.pem
             service-account-private-key-file={SSL}/ca-key.pem service-cluster-ip-range={SERVICE_CIDR}
-            use-service-account-credentials=true node-monitor-grace-period=5m""".split()
+            use-service-account-credentials=true""".split()
         for component, own in (("kube-controller-manager", manager), ("kube-scheduler", [])):
             path = f"/etc/kubernetes/{component}.kubeconfig"
-            found[path] = self.kubeconfig(self.issue(component, f"/O=system:{component}/CN=system:{component}", []))
+            found[path] = self.kubeconfig(self.issue(component, f"system:{component}", f"system:{component}", []))
             flags = [f"{kind}kubeconfig={path}" for kind in ("", "authentication-", "authorization-")]
-            found |= unit(
-                component, [*flags, "bind-address=0.0.0.0", "leader-elect=true", *self.leader_flags, *own, "v=2"]
-            )
+            found |= self.unit(component, [*flags, "bind-address=0.0.0.0", "leader-elect=true", *own, "v=2"])
         return found
 
     def node_files(self, address: str, name: str) -> dict[str, str]:
-        pair = self.issue(f"kubelet@{name}", f"/O=system:nodes/CN=system:node:{name}", ["127.0.0.1", address, name])
-        kubelet = {
-            "kind": "KubeletConfiguration",
-            "apiVersion": "kubelet.config.k8s.io/v1beta1",
-            "address": "0.0.0.0",
-            "authentication": {
-                "anonymous": {"enabled": False},
-                "webhook": {"cacheTTL": "2m0s", "enabled": True},
-                "x509": {"clientCAFile": f"{SSL}/ca.pem"},
-            },
-            "authorization": {"mode": "Webhook"},
-            "cgroupDriver": "systemd",
-            "clusterDNS": [kubeasz_addons.NODELOCAL if self.nodelocal else kubeasz_addons.DNS],
-            "clusterDomain": "cluster.local",
-            "containerRuntimeEndpoint": "unix:///run/containerd/containerd.sock",
-            "evictionHard": {"memory.available": "300Mi", "nodefs.available": "10%"},
-            "fileCheckFrequency": "40s",
-            "hairpinMode": "hairpin-veth",
-            "healthzBindAddress": "0.0.0.0",
-            "maxPods": 110 if address in self.masters else 200,
-            "resolvConf": "/etc/resolv.conf",
-            "tlsCertFile": f"{SSL}/kubelet.pem",
-            "tlsPrivateKeyFile": f"{SSL}/kubelet-key.pem",
-        }
-        proxy = {
-            "kind": "KubeProxyConfiguration",
-            "apiVersion": "kubeproxy.config.k8s.io/v1alpha1",
-            "bindAddress": "0.0.0.0",
-            "clientConnection": {"kubeconfig": "/etc/kubernetes/kube-proxy.kubeconfig"},
-            "clusterCIDR": POD_CIDR,
-            "healthzBindAddress": "0.0.0.0:10256",
-            "hostnameOverride": name,
-            "metricsBindAddress": "0.0.0.0:10249",
-            "mode": "nftables",
-        }
+        pair = self.issue(f"kubelet@{name}", "system:nodes", f"system:node:{name}", ["127.0.0.1", address, name])
+        resolver = kubeasz_addons.NODELOCAL if self.nodelocal else kubeasz_addons.DNS
+        kubelet = settings.kubelet(SSL, resolver) | ({} if address in self.masters else {"maxPods": 200})
+        proxy = settings.proxy(POD_CIDR, name)
         flags = ["config=/var/lib/kubelet/config.yaml", f"hostname-override={name}"]
         flags += ["kubeconfig=/etc/kubernetes/kubelet.kubeconfig", "root-dir=/var/lib/kubelet", "v=2"]
-        admin = self.issue("admin", "/O=system:masters/CN=admin", [])
+        flags += ["container-runtime-endpoint=unix:///run/containerd/containerd.sock"]
         return {
             **pair,
-            **unit("kubelet", flags),
-            **unit("kube-proxy", ["config=/var/lib/kube-proxy/kube-proxy-config.yaml"]),
-            "/root/.kube/config": self.kubeconfig(admin, next(iter(self.masters))),
+            **self.unit("kubelet", flags),
+            **self.unit("kube-proxy", ["config=/var/lib/kube-proxy/kube-proxy-config.yaml"]),
+            ADMIN_KUBECONFIG: self.kubeconfig(self.admin(), next(iter(self.masters))),
             "/etc/kubernetes/kubelet.kubeconfig": self.kubeconfig(pair),
             "/etc/kubernetes/kube-proxy.kubeconfig": self.kubeconfig(
-                self.issue("proxy", "/O=k8s/CN=system:kube-proxy", [])
+                self.issue("proxy", "k8s", "system:kube-proxy", [])
             ),
             "/var/lib/kubelet/config.yaml": block_yaml(kubelet | self.kubelet_settings),
             "/var/lib/kube-proxy/kube-proxy-config.yaml": block_yaml(proxy | self.proxy_settings),
@@ -197,16 +182,17 @@ class Layout:
         servers = "".join(f"server {master}:6443 max_fails=2 fail_timeout=3s; " for master in self.masters)
         return {
             "/etc/kube-lb/conf/kube-lb.conf": "load_module /usr/lib/nginx/modules/ngx_stream_module.so;\n"
-            "user root; daemon off; master_process off; pid /run/kube-lb.pid; error_log stderr warn; events {}\n"
+            "user root; worker_processes 1; daemon off; master_process off; pid /run/kube-lb.pid;\n"
+            "error_log stderr warn; events { worker_connections 3000; }\n"
             f"stream {{ upstream backend {{ {servers}}}\n"
             f"  server {{ listen {listen}:6443; proxy_connect_timeout 1s; proxy_pass backend; }} }}\n",
-            "/etc/systemd/system/kube-lb.service": "[Service]\nRestart=always\n"
+            "/etc/systemd/system/kube-lb.service": "[Service]\nRestart=always\nRestartSec=15\nLimitNOFILE=65536\n"
             "ExecStart=/usr/sbin/nginx -e stderr -c /etc/kube-lb/conf/kube-lb.conf\n[Install]\nWantedBy=multi-user.target\n",
         }
 
     def inventory(self) -> str:
         lines = ["[etcd]", *self.etcd]
-        for group, hosts in (("kube_master", self.masters), ("kube_node", self.masters | self.workers)):
+        for group, hosts in (("kube_master", self.masters), ("kube_node", self.workers or self.masters)):
             lines += ["", f"[{group}]", *(f"{address} k8s_nodename='{name}'" for address, name in hosts.items())]
         lines += ["", "[harbor]", "[ex_lb]", "[chrony]", "", "[all:vars]", 'SECURE_PORT="6443"', f'bin_dir="{BIN}"']
         lines += ['base_dir="/etc/kubeasz"', 'cluster_dir="{{ base_dir }}/clusters/lab"', f'ca_dir="{SSL}"']
@@ -217,51 +203,72 @@ def block_yaml(settings: dict[str, object]) -> str:
     return "".join(f"{key}: {json.dumps(value)}\n" for key, value in settings.items())
 
 
-def unit(name: str, flags: list[str], extra: str = "") -> dict[str, str]:
-    command = " \\\n  --".join([f"{BIN}/{name}", *flags])
-    service = f"[Service]\nExecStart={command}\nRestart=always\nRestartSec=5\n{extra}\n"
-    return {f"/etc/systemd/system/{name}.service": f"{service}[Install]\nWantedBy=multi-user.target\n"}
-
-
 def is_private(path: str) -> bool:
     return path.endswith(("-key.pem", ".kubeconfig", ".kube/config"))
 
 
 def kubectl(node: Node, words: str, stdin: str = "") -> str:
-    return node.sh(f"kubectl --server https://127.0.0.1:6443 --request-timeout 20s {words}", stdin)
+    admin = "--kubeconfig /lab/admin.kubeconfig --request-timeout 20s"
+    return node.sh(f"kubectl {admin} {words}", stdin)
 
 
-def build(lab: Lab, masters: int = 3, workers: int = 1, external_etcd: int = 0, nodelocal: bool = False) -> Layout:
-    """Masters come first, then workers, then dedicated etcd hosts. The inventory is the file `hosts` in the lab's folder."""
-    lab.publish_images(kubeasz_addons.IMAGES)
+def build(
+    lab: Lab,
+    masters: int = 3,
+    workers: int = 1,
+    external_etcd: int = 0,
+    nodelocal: bool = True,
+    coredns: str = "1.12.4",
+    admin_kubeconfig: bool = True,
+    more_flags: dict[str, list[str]] | None = None,
+) -> Layout:
+    """Masters come first, then workers, then dedicated etcd hosts. The inventory is the file `hosts` in the lab's folder.
+
+    `coredns` is the tag of its image. Without `admin_kubeconfig` the nodes have none, as before kubeasz 3.6.7.
+    """
+    lab.publish_images(kubeasz_addons.images(coredns))
     nodes = [Node(lab, number + 1) for number in range(masters + workers + external_etcd)]
     layout = Layout(
         lab.folder / "ssl",
-        masters={node.address: f"master-{node.number}" for node in nodes[:masters]},
-        workers={node.address: f"worker-{node.number}" for node in nodes[masters : masters + workers]},
+        masters={node.address: f"master-{node.number:02}" for node in nodes[:masters]},
+        workers={node.address: f"worker-{node.number - masters:02}" for node in nodes[masters : masters + workers]},
         etcd=[node.address for node in (nodes[-external_etcd:] if external_etcd else nodes[:masters])],
         nodelocal=nodelocal,
-        # Zeros keep kube-proxy from setting kernel parameters, which these nodes cannot do.
-        proxy_settings={"conntrack": {"maxPerCore": 0, "tcpCloseWaitTimeout": "0s", "tcpEstablishedTimeout": "0s"}},
+        more_flags=more_flags or {},
+        proxy_settings=PLAIN_PROXY,
     )
     (lab.folder / "hosts").write_text(layout.inventory())
+    (lab.shared / "admin.kubeconfig").write_text(layout.kubeconfig(layout.admin()))
     for node in nodes:
-        node.create()
-        for program in (lab.shared / "bin").iterdir():
-            node.link(f"{BIN}/{program.name}", f"/lab/bin/{program.name}")
-        for double in ("kubelet", "crictl"):
-            node.link(f"{BIN}/{double}", f"/lab/doubles/{double}")
-        for path, text in layout.files(node.address).items():
-            node.write(path, text, 0o600 if is_private(path) else 0o644)
-            if path.endswith(".service"):
-                node.enable(Path(path).stem)
+        files = layout.files(node.address)
+        install(node, {path: text for path, text in files.items() if admin_kubeconfig or path != ADMIN_KUBECONFIG})
         node.boot()
     first = nodes[0]
     wait_for("the API", lambda: kubectl(first, "get --raw /readyz"), every=3)
-    addons = json.dumps(kubeasz_addons.objects(nodelocal))
+    for address, name in (layout.masters | layout.workers).items():
+        role = "master" if address in layout.masters else "node"
+        wait_for(name, lambda words=f"label node {name} kubernetes.io/role={role}": kubectl(first, words), every=2)
+    if workers:
+        kubectl(first, "cordon --selector kubernetes.io/role=master")
+    addons = json.dumps(kubeasz_addons.objects(nodelocal, kubeasz_addons.coredns_image(coredns)))
     wait_for("the addons", lambda: kubectl(first, "apply --validate=false -f -", addons), every=3)
     wait_until_serving(nodes[: masters + workers], nodelocal)
     return layout
+
+
+def install(node: Node, files: dict[str, str]) -> None:
+    node.create()
+    for program in (node.lab.shared / "bin").iterdir():
+        node.link(f"{BIN}/{program.name}", f"/lab/bin/{program.name}")
+    for double in ("kubelet", "crictl", "ctr"):
+        node.link(f"{BIN}/{double}", f"/lab/doubles/{double}")
+    runtime = {"/etc/systemd/system/containerd.service": f"[Service]\n{UNITS['containerd']}\nRestart=always\n"}
+    for path, text in (files | runtime).items():
+        node.write(path, text, 0o600 if is_private(path) else 0o644)
+        if path.endswith(".service"):
+            node.enable(Path(path).stem)
+        if Path(path).name == "etcd.service":
+            node.mkdir(WORKING_FOLDERS["etcd"], 0o700)
 
 
 def wait_until_serving(nodes: list[Node], nodelocal: bool = False) -> None:

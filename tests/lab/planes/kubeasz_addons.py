@@ -4,8 +4,7 @@ from typing import Any
 
 DNS, NODELOCAL = "198.18.0.2", "169.254.20.10"
 REGISTRY = "easzlab.io.local:5000/easzlab"
-COREDNS, CACHE, PAUSE = f"{REGISTRY}/coredns:1.8.4", f"{REGISTRY}/k8s-dns-node-cache:1.26.4", f"{REGISTRY}/pause:3.10"
-IMAGES = {COREDNS: "coredns", CACHE: "node-cache", PAUSE: "pause"}
+CACHE, PAUSE = f"{REGISTRY}/k8s-dns-node-cache:1.26.4", f"{REGISTRY}/pause:3.10"
 RBAC = "rbac.authorization.k8s.io"
 Object = dict[str, Any]
 
@@ -29,6 +28,15 @@ COREFILE = """.:53 {
     loadbalance
 }
 """
+
+
+def coredns_image(tag: str) -> str:
+    return f"{REGISTRY}/coredns:{tag}"
+
+
+def images(coredns_tag: str) -> dict[str, str]:
+    """The program that each image holds. Whatever its tag says, CoreDNS is the one version that the lab has."""
+    return {coredns_image(coredns_tag): "coredns", CACHE: "node-cache", PAUSE: "pause"}
 
 
 def made(version: str, kind: str, name: str, namespace: str | None = "kube-system", **body: object) -> Object:
@@ -67,10 +75,10 @@ def corefile_pod(name: str, path: str, container: Object) -> Object:
     }
 
 
-def coredns() -> list[Object]:
+def coredns(image: str) -> list[Object]:
     container = {
         "name": "coredns",
-        "image": COREDNS,
+        "image": image,
         "args": ["-conf", "/etc/coredns/Corefile"],
         "resources": {"limits": {"memory": "500Mi"}, "requests": {"cpu": "100m", "memory": "70Mi"}},
         "readinessProbe": {"httpGet": {"path": "/ready", "port": 8181}},
@@ -111,9 +119,9 @@ def node_local() -> list[Object]:
     ]
 
 
-def objects(nodelocal: bool) -> Object:
+def objects(nodelocal: bool, coredns_from: str) -> Object:
     items = [
         binding("kubernetes-crb", "system:kubelet-api-admin", {"apiGroup": RBAC, "kind": "User", "name": "kubernetes"}),
         workload("Deployment", "bystander", "bystander", {"containers": [{"name": "main", "image": PAUSE}]}, "default"),
     ]
-    return {"apiVersion": "v1", "kind": "List", "items": items + coredns() + (node_local() if nodelocal else [])}
+    return {"apiVersion": "v1", "kind": "List", "items": items + coredns(coredns_from) + (node_local() if nodelocal else [])}

@@ -113,6 +113,15 @@ class Lab:
             registry[name] = {"files": files, "entrypoint": [next(iter(files))]}
         (self.shared / "registry.json").write_text(json.dumps(registry))
 
+    def withdraw_image(self, name: str, archive: Path) -> None:
+        """Moves an image from the registry into an archive, for the double of ctr."""
+        registry = json.loads((self.shared / "registry.json").read_text())
+        parts = {"layer": registry.pop(name), "manifest.json": [{"RepoTags": [name], "Layers": ["layer"]}]}
+        for path, value in parts.items():
+            (self.folder / path).write_text(json.dumps(value))
+        run("tar", "--remove-files", "-cf", archive, *parts, cwd=self.folder)
+        (self.shared / "registry.json").write_text(json.dumps(registry))
+
     def start_hub(self) -> None:
         hub = subprocess.Popen(
             ["unshare", "--user", "--net", "sleep", "infinity"],

@@ -4,7 +4,7 @@ import json
 from contextlib import ExitStack
 from typing import Any
 
-from harness.commands import say
+from harness.commands import PROJECT, say
 from harness.kflow import Kflow, Ran
 from planes import kubeasz, witness
 from planes.nodes import Lab, Node
@@ -13,7 +13,7 @@ RECIPE = "kubeasz-to-kubeadm"
 APPROVAL = ("--approve", "dns.e.replace_service")
 OBJECTS = "namespaces,nodes,services,deployments,daemonsets,serviceaccounts,configmaps,roles,rolebindings"
 OBJECTS += ",clusterroles,clusterrolebindings"
-FILES = """cd /; find etc/kubernetes etc/systemd var/lib/kube-proxy var/lib/kubelet var/lib/kubeasz-takeover \
+FILES = """cd /; find etc/kubernetes etc/systemd var/lib/kube-proxy var/lib/kubelet var/lib/kubeasz-takeover usr/local/bin \
     -name pods -prune -o -type l -printf '%p -> %l\\n' -o -type f -exec sha256sum {} + 2>/dev/null | sort"""
 
 
@@ -61,6 +61,17 @@ class Trial(ExitStack):
         return self.kubectl(
             "get pods -l k8s-app=bystander -o jsonpath='{.items[*].status.containerStatuses[*].containerID}'"
         )
+
+    def cordoned(self) -> list[str]:
+        return self.kubectl("get nodes --field-selector spec.unschedulable=true -o jsonpath={..metadata.name}").split()
+
+    def with_file(self, recipe: str, *words: str) -> Ran:
+        """Runs a recipe with the cluster's file that the takeover wrote, and nothing else."""
+        return self.kflow("run", str(PROJECT / f"recipes/{recipe}.kf"), "--vars", "cluster.toml", *words)
+
+    def assert_file_agrees(self) -> None:
+        ran = self.with_file("cluster", "--dry-run")
+        assert ran.changed_nothing() and "To do" not in ran.text, "the cluster's file shows no difference"
 
     def files(self) -> list[str]:
         return [f"{node.name}: {row}" for node in self.nodes for row in node.sh(FILES).splitlines()]

@@ -18,6 +18,7 @@ from harness.commands import say
 from harness.hold import Hold
 from harness.kflow import Kflow
 from harness.selection import scenario_name
+from parts.programs import KUBERNETES_VERSIONS
 from planes.cluster import Cluster
 from planes.nodes import Lab
 
@@ -96,6 +97,12 @@ def guest(new_guest: Callable[..., Guest], folder: Path) -> Guest:
 @pytest.fixture
 def proxmox(network: Network) -> ProxmoxHost:
     return ProxmoxHost(network)
+
+
+@pytest.fixture
+def old_version(monkeypatch: pytest.MonkeyPatch) -> None:
+    """Named before `lab`, it gives the nodes the older of the two Kubernetes versions."""
+    monkeypatch.setenv("KFLOW_LAB_KUBERNETES", KUBERNETES_VERSIONS[0])
 
 
 @pytest.fixture

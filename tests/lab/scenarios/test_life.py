@@ -11,16 +11,11 @@ from parts.programs import install
 from planes import kubeadm_layout as layout
 from planes import witness
 from planes.cluster import MANIFESTS, PKI
-from planes.described import NEW, OLD, Described, pool, publish_release
+from planes.described import NEW, Described, pool, publish_release
 from planes.nodes import Lab, Node
 
 POLICY = "/etc/kubernetes/audit/policy.yaml"
 RESTORE = ("--approve", "approve")
-
-
-@pytest.fixture
-def old_version(monkeypatch: pytest.MonkeyPatch) -> None:
-    monkeypatch.setenv("KFLOW_LAB_KUBERNETES", OLD)
 
 
 @pytest.fixture

@@ -27,6 +27,8 @@ cni.bin_dir = "/opt/cni/bin"
 registry.config_path = "/etc/containerd/certs.d"
 containerd.runtimes.runc = { runtime_type = "io.containerd.runc.v2", options = { SystemdCgroup = true } }
 """
+# These spare emulated cycles. Without the first, open watches keep an API server that no longer listens alive for a minute.
+THRIFTY_API = ["shutdown-watch-termination-grace-period=2s", "enable-priority-and-fairness=false", "watch-cache=false"]
 BRIDGE = {"type": "bridge", "bridge": "cni0", "isDefaultGateway": True}
 BRIDGE["ipam"] = {"type": "host-local", "subnet": "198.19.0.0/24"}
 
@@ -78,13 +80,13 @@ def pack(layout, guest, dig):
 
 def build(guest, dig):
     network = guest.network
-    layout = kubeasz.Layout(network.folder / "ssl", {guest.address: "master-1"}, {}, [guest.address], leader_flags=[])
-    layout.api_flags = [*kubeasz.PROMPT_API, "enable-priority-and-fairness=false", "watch-cache=false"]
+    layout = kubeasz.Layout(network.folder / "ssl", {guest.address: "master-1"}, {}, [guest.address], nodelocal=False)
+    layout.more_flags = {"kube-apiserver": THRIFTY_API}
+    layout.proxy_settings = {"mode": "nftables"}
     layout.kubelet_settings = {"resolvConf": "/etc/pod-resolv.conf"}
     pack(layout, guest, dig)
     write(network.folder / "hosts", f"{layout.inventory()}ansible_user={USER}\nansible_become=true\n")
-    objects = json.dumps(kubeasz_addons.objects(nodelocal=False))
-    objects = objects.replace(kubeasz_addons.COREDNS, "registry.k8s.io/coredns/coredns:v1.12.1")
+    objects = json.dumps(kubeasz_addons.objects(False, "registry.k8s.io/coredns/coredns:v1.12.1"))
     write(network.www / "objects.json", objects.replace(kubeasz_addons.PAUSE, WORKLOAD))
     guest.sh(f"""
         rm -f /etc/apt/sources.list.d/*
