@@ -56,6 +56,7 @@ class Layout:
             if stem == "ca":
                 words += ["-days", 36500, "-addext", "keyUsage=critical,keyCertSign,cRLSign"]
             else:
+                self.ca()
                 words += ["-days", 18250, "-CA", self.folder / "ca.pem", "-CAkey", self.folder / "ca-key.pem"]
                 words += ["-addext", "basicConstraints=CA:FALSE", "-addext", "extendedKeyUsage=serverAuth,clientAuth"]
             if names:
