@@ -16,9 +16,7 @@ BASIC: Tools = {"script": workload.script, "kflow": workload.kflow}
 
 
 def against_script(lab: Lab, rounds: int) -> None:
-    # Where kflow and ssh choose different key exchanges, this row shows how much of the result is due to that.
-    same_exchange = partial(workload.script, ssh_options="-oKexAlgorithms=curve25519-sha256")
-    race(lab, "Against a script", BASIC | {"script, X25519": same_exchange}, rounds)
+    race(lab, "Against a script", BASIC, rounds)
     count(lab)
 
 

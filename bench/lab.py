@@ -92,6 +92,8 @@ class Lab:
         for name, address in addresses.items():
             config += f"Host {name}\n HostName {address}\n SetEnv KFLOW_HOST_STATE_DIR={root}/state/{name}\n"
         config += f"Host *\n Port {port}\n IdentityFile {self.identity}\n UserKnownHostsFile {self.known_hosts}\n"
+        # Some releases of OpenSSH would choose a costlier one than kflow does.
+        config += " KexAlgorithms curve25519-sha256\n"
         fleet = Fleet(list(addresses), root, self.write("ssh_config", config))
         fleet.clear()
         return fleet

@@ -28,7 +28,7 @@ def arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of {', '.join(PARTS)}; all by default")
     parser.add_argument("--kflow", type=Path, help="measure this binary instead of building one")
-    parser.add_argument("--rounds", type=int, help="runs of each measurement (script, folder: 7; the others: 3 or fewer)")
+    parser.add_argument("--rounds", type=int, help="runs of each measurement (script, folder: 7; the others: 3)")
     parser.add_argument("--inside", type=Path, help=argparse.SUPPRESS)
     options = parser.parse_args()
     if set(options.parts) - set(PARTS):
@@ -84,7 +84,7 @@ def measure(options: argparse.Namespace) -> None:
     if "script" in options.parts:
         compare.against_script(lab, options.rounds or 7)
     if "peers" in options.parts:
-        compare.against_peers(lab, CACHE / "peers", options.rounds or 1)
+        compare.against_peers(lab, CACHE / "peers", options.rounds or 3)
     if "scale" in options.parts:
         scale.run(lab, options.rounds or 3)
     if "data" in options.parts:

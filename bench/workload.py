@@ -19,8 +19,8 @@ def kflow(lab: Lab, fleet: Fleet, recipe: Path = FULL) -> Command:
     return lab.kflow(fleet, "run", recipe, *inputs(lab, fleet), "--ssh-config", fleet.ssh_config)
 
 
-def script(lab: Lab, fleet: Fleet, ssh_options: str = "") -> Command:
-    ssh = f"ssh -F {fleet.ssh_config} {ssh_options} $host sh -s {fleet.root} $host <{WORK}/work.sh"
+def script(lab: Lab, fleet: Fleet) -> Command:
+    ssh = f"ssh -F {fleet.ssh_config} $host sh -s {fleet.root} $host <{WORK}/work.sh"
     return ["sh", "-c", f"for host in {' '.join(fleet.names)}; do {ssh} & done; wait"]
 
 
