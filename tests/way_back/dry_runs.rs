@@ -133,7 +133,10 @@ fn a_wait_says_what_it_last_saw() {
 
 #[test]
 fn a_wait_leaves_out_what_adds_nothing() {
-    let recipe = "step s { check sh(`printf '[\\n1\\n]'`).json == [], within: 1s }";
-    let waits = Sandbox::new().run(recipe, &["--json"]).exits(1).events_named("waiting");
-    assert!(waits[0]["what"].as_str().unwrap().ends_with(".json is [1]"), "{waits:?}");
+    let functions = "fn listed() { sh(`printf '[\\n1\\n]'`).json() }\nfn is_clear() { listed().is_empty() }";
+    for (condition, end) in [("listed() == []", "listed() is [1]"), ("is_clear()", "(up to 1s)")] {
+        let recipe = format!("{functions}\nstep s {{ check {condition}, within: 1s }}");
+        let waits = Sandbox::new().run(&recipe, &["--json"]).exits(1).events_named("waiting");
+        assert!(waits[0]["what"].as_str().unwrap().ends_with(end), "{waits:?}");
+    }
 }

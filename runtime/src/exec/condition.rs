@@ -107,9 +107,10 @@ impl Evaluator {
 /// What a try that failed has to add to the condition's own text: its operands or its error, and its last output.
 fn last_seen(failure: &Failure, shows_values: bool) -> String {
     let cause = failure.message.split_once(" does not hold").map_or(&*failure.message, |(_, operands)| operands);
-    // The operands say what mattered in a good answer, whose last line may be no more than a `}`.
+    // The operands say what mattered in a good answer.
     let shows_output = shows_values && (cause.is_empty() || failure.code != Some(0));
-    let output = failure.output.lines().rfind(|line| shows_output && !line.trim().is_empty());
+    let last_line = failure.output.lines().rfind(|line| shows_output && !line.trim().is_empty());
+    let output = last_line.filter(|line| line.contains(char::is_alphanumeric));
     let parts: Vec<_> =
         [cause.trim_start_matches("; ")].into_iter().chain(output).filter(|part| !part.is_empty()).collect();
     if parts.is_empty() { String::new() } else { format!("; last seen: {}", parts.join("; ")) }
