@@ -45,7 +45,7 @@ def test_backup(cluster: Cluster) -> None:
 def diagnosis(cluster: Cluster, exits: int, **parameters: object) -> list[str]:
     ran = cluster.kflow.run("doctor", exits=exits, inventory="kubeconfig" not in parameters, **parameters)
     assert not ran.steps("failed") and not ran.steps("changed"), "the doctor goes through every check"
-    findings = [found for event in ran.events("run_finished") for found in event["findings"]]
+    findings = [found for event in ran.named("run_finished") for found in event["findings"]]
     return [
         f"{f['level']} {f['fields']['component']} {f['fields']['state']}: {f['text']}"
         for f in findings
