@@ -117,3 +117,13 @@ fn all_or_nothing_goes_back_when_nothing_is_in_the_way() {
     sandbox.kflow(&["rollback", &sandbox.newest_run(), "--all-or-nothing"]).ok();
     assert!(!sandbox.exists("a"));
 }
+
+#[test]
+fn a_backup_that_was_overwritten_under_another_of_its_names_is_no_obstacle() {
+    let sandbox = Sandbox::new();
+    sandbox.sh("mkdir w; echo old >w/one; ln w/one w/two");
+    let before = sandbox.snapshot("w");
+    sandbox.run("step s {\nlink \"w/one\", to: \"elsewhere\"\nfile \"w/two\", content: \"new\"\n}", &[]).ok();
+    sandbox.kflow(&["rollback", &sandbox.newest_run(), "--all-or-nothing"]).ok();
+    sandbox.snapshot("w").assert_same(&before, "after the rollback");
+}

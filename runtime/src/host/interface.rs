@@ -287,6 +287,8 @@ pub(crate) struct StandIn<'a> {
     pub location: Option<&'a str>,
     /// The start of the fingerprint that it would have by then, if that differs.
     pub attributes: &'a str,
+    /// Where the content is now that the change's backup would have by then, if that differs.
+    pub backup: Option<&'a str>,
 }
 
 /// The host's note of one change of a path.

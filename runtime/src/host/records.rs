@@ -124,9 +124,10 @@ impl Session {
     }
 
     pub(super) async fn note(&self, change: &str, epoch: u64, stand_in: &StandIn<'_>) -> Result<Note, Failure> {
-        let StandIn { path, location, attributes } = *stand_in;
+        let StandIn { path, location, attributes, backup } = *stand_in;
         let call = Call::changing("k_foresee").args([change, path, location.unwrap_or_default(), attributes]);
-        let reply = self.query(call.arg(epoch.to_string()), &format!("look at {path}")).await?;
+        let call = call.arg(epoch.to_string()).arg(backup.unwrap_or_default());
+        let reply = self.query(call, &format!("look at {path}")).await?;
         let text = |tag| reply.text(tag).unwrap_or_default();
         let leftovers = reply.frames.iter().filter(|frame| frame.tag == "holds").map(|frame| frame.text()).collect();
         let stand = match text("stand").as_str() {

@@ -35,15 +35,19 @@ pub(crate) struct Rewound {
 impl Rewind {
     pub async fn undo(&mut self, host: &dyn Host, path: &str, change: &str, epoch: u64) -> Result<Rewound, Failure> {
         let own = Self::look(host, self.locate(path)).await?;
-        let inode = |entry: &Option<Entry>| Some(entry.as_ref()?.status.as_ref()?.inode.clone());
-        let now = match inode(&own).and_then(|inode| self.overwritten.get(&inode)) {
-            Some(backup) => Self::look(host, Some(backup.clone())).await?,
-            None => own.clone(),
-        };
+        let now = self.with_former_content(host, own.clone()).await?;
         let attributes = inode(&now).and_then(|inode| self.attributes.get(&inode)).map_or("", String::as_str);
         let location = now.as_ref().map(|entry| entry.path.as_str());
-        let Note { stand, how, before, backup, leftovers } =
-            host.note(change, epoch, &StandIn { path, location, attributes }).await?;
+        let stand_in = StandIn { path, location, attributes, backup: None };
+        let mut note = host.note(change, epoch, &stand_in).await?;
+        // The backup of a file with several names is one more name, so it too gets its content back from an earlier undo.
+        if matches!(note.stand, Stand::Obstructed(_)) && note.how == "replace" {
+            let kept = Self::look(host, Some(note.backup.clone())).await?;
+            if let Some(former) = inode(&kept).and_then(|inode| self.overwritten.get(&inode)) {
+                note = host.note(change, epoch, &StandIn { backup: Some(former), ..stand_in }).await?;
+            }
+        }
+        let Note { stand, how, before, backup, leftovers } = note;
 
         let mut rewound = Rewound::default();
         match stand {
@@ -70,9 +74,17 @@ impl Rewind {
                 self.locations.insert(path.into(), backup.clone());
             }
         }
-        let restored = Self::look(host, backup).await?;
+        let restored = self.with_former_content(host, Self::look(host, backup).await?).await?;
         rewound.contents = Self::content(host, now).await.zip(Self::content(host, restored).await).map(Into::into);
         Ok(rewound)
+    }
+
+    /// The entry, or the backup that an earlier undo would have written over it.
+    async fn with_former_content(&self, host: &dyn Host, entry: Option<Entry>) -> Result<Option<Entry>, Failure> {
+        match inode(&entry).and_then(|inode| self.overwritten.get(&inode)) {
+            Some(backup) => Self::look(host, Some(backup.clone())).await,
+            None => Ok(entry),
+        }
     }
 
     fn locate(&self, path: &str) -> Option<String> {
@@ -94,4 +106,8 @@ impl Rewind {
         entry.status.as_ref().filter(|status| status.kind() == Kind::File && status.size <= LARGEST_DIFF)?;
         host.content(&mut entry).await.ok()
     }
+}
+
+fn inode(entry: &Option<Entry>) -> Option<String> {
+    Some(entry.as_ref()?.status.as_ref()?.inode.clone())
 }

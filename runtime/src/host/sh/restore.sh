@@ -136,8 +136,8 @@ k_put_back_file() {
     return 1
 }
 
-# k_foresee CHANGE PATH LOCATION ATTRIBUTES EPOCH_OF_THE_CHANGE: says what k_restore would find, if the thing at
-# LOCATION were at PATH and had those attributes. It changes nothing.
+# k_foresee CHANGE PATH LOCATION ATTRIBUTES EPOCH_OF_THE_CHANGE BACKUP: says what k_restore would find, if the thing at
+# LOCATION were at PATH and had those attributes, and the backup were like BACKUP, unless that is empty. It changes nothing.
 k_foresee() (
     k_select "$1" "${3:-$k_run/nothing}"
     k_pretended=$4 k_stand=before k_how='' k_before=''
@@ -154,6 +154,6 @@ k_foresee() (
         after:directory:*) k_list_leftovers "$k_location" "$k_path" ;;
         after:remove:*) k_check_removed 2>&3 && k_list_leftovers "$k_location" "$k_path" ;;
         before:* | after:attributes:* | after:setting:* | after:replace:absent) ;;
-        *) k_check_backup 2>&3 ;;
+        *) k_backup=${6:-$k_backup} && k_check_backup 2>&3 ;;
     esac && k_say stand "$k_stand" || k_say why
 )
