@@ -67,7 +67,7 @@ fn a_misspelt_member_fails_the_check() {
     for (name, right, wrong) in [
         ("takeover/control", "rollback { check works(site, component), within: site.patience", "patiense"),
         ("takeover/kube_proxy", "within: site.patience * site.nodes", "node"),
-        ("takeover/coredns", "check kubeasz.resolves(dns.upstream", "upsteam"),
+        ("takeover/coredns", "check kubeasz.resolves(dns.address", "adress"),
         ("takeover/blockers", "if cluster.stacked", "staked"),
         ("takeover/discover", "room[h].found.findings", "fndings"),
         ("k8s/membership", "when old.member", "membre"),
