@@ -221,7 +221,6 @@ def build(
     nodelocal: bool = True,
     coredns: str = "1.12.4",
     admin_kubeconfig: bool = True,
-    more_flags: dict[str, list[str]] | None = None,
 ) -> Layout:
     """Masters come first, then workers, then dedicated etcd hosts. The inventory is the file `hosts` in the lab's folder.
 
@@ -235,7 +234,6 @@ def build(
         workers={node.address: f"worker-{node.number - masters:02}" for node in nodes[masters : masters + workers]},
         etcd=[node.address for node in (nodes[-external_etcd:] if external_etcd else nodes[:masters])],
         nodelocal=nodelocal,
-        more_flags=more_flags or {},
         proxy_settings=PLAIN_PROXY,
     )
     (lab.folder / "hosts").write_text(layout.inventory())
