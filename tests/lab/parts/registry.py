@@ -18,6 +18,7 @@ CILIUM_TAG = "v1.19.5"
 PAUSE_TAGS = ("3.10", "3.10.1")
 COREDNS_TAGS = ("v1.12.0", "v1.12.1")
 APPLETS = ("sh", "sleep", "wget", "httpd", "sed", "cat", "hostname", "nslookup")
+LIBRARIES = "/usr/lib/x86_64-linux-gnu"
 OCI = "application/vnd.oci.image"
 # conda-forge's CoreDNS is older than the `disable` option in kubeadm's Corefile.
 COREDNS_WRAPPER = "sed '/^ *disable /d' \"$2\" > /dev/shm/Corefile && exec coredns -conf /dev/shm/Corefile"
@@ -74,14 +75,23 @@ def registry_storage() -> Path:
     return cached("registry", (Path(__file__).read_text(), rootfs(), KUBERNETES_VERSIONS, THRIFTY_GO), build)
 
 
+def with_libraries(system: Path, program: str, *more: str) -> dict[str, Path | str]:
+    """The files of a layer: a program of the guests' system, the libraries that it links, and `more`."""
+    paths = [program, *re.findall(r"/\S+", run("chroot", system, "ldd", program)), *more]
+    real = run("chroot", system, "realpath", *paths).splitlines()
+    return {path[1:]: system / source[1:] for path, source in zip(paths, real, strict=True)}
+
+
 def build(folder: Path) -> None:
     storage = Storage(folder)
     system = rootfs() / "system"
     busybox = storage.layer({"bin/busybox": system / "usr/bin/busybox"}, {f"bin/{name}": "busybox" for name in APPLETS})
-    libraries = re.findall(r"/\S+", run("chroot", system, "ldd", "/usr/sbin/nft"))
     # Without the names of protocols, a kube-proxy that restarts misreads its nftables maps and empties them.
-    paths = ["/usr/sbin/nft", *libraries, "/etc/protocols", "/usr/lib/x86_64-linux-gnu/libpthread.so.0"]
-    nft = storage.layer({path[1:]: system / run("chroot", system, "realpath", path)[1:] for path in paths})
+    nft = storage.layer(with_libraries(system, "/usr/sbin/nft", "/etc/protocols", f"{LIBRARIES}/libpthread.so.0"))
+    extensions = [f"{LIBRARIES}/xtables/{path.name}" for path in sorted(system.glob(f".{LIBRARIES}/xtables/*"))]
+    tables = with_libraries(system, "/usr/sbin/xtables-nft-multi", f"{LIBRARIES}/libm.so.6", *extensions)
+    commands = (f"usr/sbin/{name}{job}" for name in ("iptables", "ip6tables") for job in ("", "-save", "-restore"))
+    ipvs = storage.layer(tables | with_libraries(system, "/usr/sbin/ipset"), dict.fromkeys(commands, "xtables-nft-multi"))
 
     for tag in PAUSE_TAGS:
         storage.image("pause", tag, [busybox], ["sleep", "2147483647"])
@@ -99,4 +109,5 @@ def build(folder: Path) -> None:
     for version in KUBERNETES_VERSIONS:
         for name in ("kube-apiserver", "kube-controller-manager", "kube-scheduler", "kube-proxy"):
             program = storage.layer({f"usr/local/bin/{name}": kubernetes(version) / name})
-            storage.image(name, f"v{version}", [busybox, nft, program], [name])
+            tools = [nft, ipvs] if name == "kube-proxy" else [nft]
+            storage.image(name, f"v{version}", [busybox, *tools, program], [name])

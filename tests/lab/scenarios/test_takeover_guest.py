@@ -1,4 +1,4 @@
-"""Takes over one kubeasz node in a guest, with real systemd, kubelet, containerd, kube-proxy and CoreDNS."""
+"""Takes over one kubeasz node in a guest, with real systemd, kubelet, containerd, kube-proxy in IPVS mode and CoreDNS."""
 
 import json
 import re
@@ -29,6 +29,7 @@ containerd.runtimes.runc = { runtime_type = "io.containerd.runc.v2", options = {
 """
 # These spare emulated cycles. Without the first, open watches keep an API server that no longer listens alive for a minute.
 THRIFTY_API = ["shutdown-watch-termination-grace-period=2s", "enable-priority-and-fairness=false", "watch-cache=false"]
+MODULES = ("br_netfilter", "nf_conntrack", "ip_vs", "ip_vs_rr")
 BRIDGE = {"type": "bridge", "bridge": "cni0", "isDefaultGateway": True}
 BRIDGE["ipam"] = {"type": "host-local", "subnet": "198.19.0.0/24"}
 
@@ -55,7 +56,7 @@ def text_files(layout, guest):
         "/etc/containerd/certs.d/_default/hosts.toml": f'[host."{guest.network.registry}"]\ncapabilities = ["pull", "resolve"]\n',
         "/etc/cni/net.d/10-bridge.conflist": json.dumps({"cniVersion": "1.0.0", "name": "pods", "plugins": [BRIDGE]}),
         "/etc/sysctl.d/95-k8s.conf": "net.ipv4.ip_forward = 1\nnet.bridge.bridge-nf-call-iptables = 1\n",
-        "/etc/modules-load.d/k8s.conf": "br_netfilter\n",
+        "/etc/modules-load.d/k8s.conf": "\n".join([*MODULES, ""]),
         "/etc/pod-resolv.conf": f"nameserver {GATEWAY}\n",
         "/usr/local/bin/dig": '#!/bin/sh\nexec /opt/dig/ld-linux-x86-64.so.2 --library-path /opt/dig /opt/dig/dig "$@"\n',
     }
@@ -82,7 +83,6 @@ def build(guest, dig):
     network = guest.network
     layout = kubeasz.Layout(network.folder / "ssl", {guest.address: "master-1"}, {}, [guest.address], nodelocal=False)
     layout.more_flags = {"kube-apiserver": THRIFTY_API}
-    layout.proxy_settings = {"mode": "nftables"}
     layout.kubelet_settings = {"resolvConf": "/etc/pod-resolv.conf"}
     pack(layout, guest, dig)
     write(network.folder / "hosts", f"{layout.inventory()}ansible_user={USER}\nansible_become=true\n")
@@ -94,7 +94,7 @@ def build(guest, dig):
         apt-get update -qq && apt-get install -y -qq --no-install-recommends containerd </dev/null
         curl -fsS {network.web}/node.tar | tar -x -C /
         echo '{guest.address} master-1' >>/etc/hosts
-        modprobe br_netfilter && sysctl -q -p /etc/sysctl.d/95-k8s.conf
+        modprobe -a {" ".join(MODULES)} && sysctl -q -p /etc/sysctl.d/95-k8s.conf
         systemctl restart containerd
         systemctl enable --now kube-lb.socket etcd kube-apiserver
         """)
@@ -108,6 +108,8 @@ def build(guest, dig):
 def wait_until_serving(guest):
     lookup = "nslookup -type=a kubernetes.default.svc.cluster.local"
     wait_for("DNS in a pod", lambda: guest.holds(f"{KUBECTL} exec deployment/bystander -- {lookup}"), 1800, every=20)
+    wait_for("kube-proxy", lambda: guest.holds("curl -fsS http://127.0.0.1:10256/healthz"), 900, every=10)
+    assert guest.sh("curl -fsS http://127.0.0.1:10249/proxyMode") == "ipvs"
 
 
 def bystander(guest):
