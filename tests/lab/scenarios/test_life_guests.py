@@ -11,6 +11,8 @@ from harness.ssh import login_key
 from parts.image import DISK
 
 BOOT_ID = "cat /proc/sys/kernel/random/boot_id"
+# After the reboot they would wait out their former selves' leases, which last ten minutes in the lab.
+UNELECTED = {"args": {"leader-elect": "false"}}
 
 
 def test_life_guests(kflow: Kflow, proxmox: ProxmoxHost) -> None:
@@ -25,6 +27,8 @@ def test_life_guests(kflow: Kflow, proxmox: ProxmoxHost) -> None:
         "proxmox": site | {"image": DISK},
         "network": {"subnet": SUBNET, "gateway": GATEWAY, "pods": given["pod_cidr"], "services": given["service_cidr"]},
         "pools": {"cp": plane | {"memory_mb": 2560, "disk_gb": 10}},
+        "controller_manager": UNELECTED,
+        "scheduler": UNELECTED,
         "kubelet": kubeadm.pop("KubeletConfiguration"),
         "kubeadm": kubeadm,
         "patches": given["kubeadm_patches"],
