@@ -8,8 +8,9 @@ from parts.programs import DEBIAN
 
 SUITE = "trixie"
 INSTALLED = (
-    "systemd systemd-sysv udev dbus kmod procps iproute2 iputils-ping nftables iptables ipset conntrack ethtool mount tzdata "
-    "openssh-server sudo curl ca-certificates python3 cloud-init cloud-guest-utils e2fsprogs netplan.io busybox-static"
+    "systemd systemd-sysv udev dbus kmod procps iproute2 iputils-ping nftables iptables ipset conntrack ethtool mount "
+    "tzdata openssh-server sudo curl ca-certificates python3 cloud-init cloud-guest-utils e2fsprogs netplan.io "
+    "busybox-static"
 )
 # What recipes may install from the lab's mirror.
 OFFERED = "containerd keepalived qemu-guest-agent systemd-timesyncd ufw hello"
