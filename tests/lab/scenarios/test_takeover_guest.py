@@ -13,7 +13,6 @@ from guests.network import GATEWAY
 from harness.commands import DOUBLES, run, say, wait_for, write
 from parts.programs import KUBERNETES_VERSIONS, etcd, install, kubernetes
 from parts.registry import WORKLOAD
-from parts.rootfs import SUITE
 from planes import kubeasz, kubeasz_addons
 from planes.nodes import KUBERNETES_PROGRAMS
 from planes.trial import APPROVAL, RECIPE
@@ -89,8 +88,7 @@ def build(guest, dig):
     objects = json.dumps(kubeasz_addons.objects(False, "registry.k8s.io/coredns/coredns:v1.12.1"))
     write(network.www / "objects.json", objects.replace(kubeasz_addons.PAUSE, WORKLOAD))
     guest.sh(f"""
-        rm -f /etc/apt/sources.list.d/*
-        echo 'deb [trusted=yes] {network.web}/debian {SUITE} main' >/etc/apt/sources.list
+        sed -i 's|^URIs:.*|URIs: {network.web}/debian|' /etc/apt/sources.list.d/debian.sources
         apt-get update -qq && apt-get install -y -qq --no-install-recommends containerd </dev/null
         curl -fsS {network.web}/node.tar | tar -x -C /
         echo '{guest.address} master-1' >>/etc/hosts
