@@ -91,6 +91,7 @@ def build(guest, dig):
         sed -i 's|^URIs:.*|URIs: {network.web}/debian|' /etc/apt/sources.list.d/debian.sources
         apt-get update -qq && apt-get install -y -qq --no-install-recommends containerd </dev/null
         curl -fsS {network.web}/node.tar | tar -x -C /
+        mkdir -m 700 {kubeasz.WORKING_FOLDERS["etcd"]}
         echo '{guest.address} master-1' >>/etc/hosts
         modprobe -a {" ".join(MODULES)} && sysctl -q -p /etc/sysctl.d/95-k8s.conf
         systemctl restart containerd
