@@ -69,6 +69,9 @@ class Guest:
         wait_for(f"{name} to wake", lambda: self.is_alive(self.folder) and self.agent_sh("echo awake"), 120, 0.3)
         # It wakes at the time when it was saved.
         self.agent_sh(f"date -s @{time.time()}")
+        if own_clock:
+            # Or a reboot would set the time back, after which kubelet can't start its pods again.
+            self.agent_sh("busybox hwclock -w -u")
         say(f"{name} is up")
 
     def start(self, folder: Path, *options: str) -> None:
