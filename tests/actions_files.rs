@@ -104,6 +104,23 @@ fn an_access_list_survives_a_change_and_its_undo() {
 }
 
 #[test]
+fn a_new_file_gets_its_mode_under_a_default_access_list() {
+    let sandbox = Sandbox::new();
+    sandbox.sh("mkdir t; setfacl -d -m u::rw,g::rw,o::rw t");
+    converge_and_stay(&sandbox, "file \"t/private\", content: \"x\", mode: \"0640\"\nfile \"t/usual\", content: \"x\"");
+    assert_eq!(sandbox.sh("stat -c %a t/private t/usual"), "640\n644\n");
+}
+
+#[test]
+fn another_writers_change_of_the_same_size_is_kept() {
+    for sandbox in Sandbox::each_shell() {
+        sandbox.sh("mkdir t; echo old >t/f");
+        sandbox.run(r#"step it { line "t/f", "ours", validate: `sed s/old/new/ t/f >copy; cat copy >t/f` }"#, &[]).ok();
+        assert_eq!(sandbox.read("t/f"), "new\nours\n");
+    }
+}
+
+#[test]
 fn validation_sees_the_candidate_and_only_in_a_real_run() {
     for sandbox in Sandbox::each_shell() {
         sandbox.sh("mkdir \"t\" \"t/it's\"; echo old >\"t/it's/f\"");

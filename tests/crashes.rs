@@ -20,6 +20,10 @@ stage prepare on web {
     link "{{ host.dir }}/current", to: "app"
     remove "{{ host.dir }}/obsolete"
   }
+  # These three are sent together.
+  step folder { dir "{{ host.dir }}/etc" }
+  step first { file "{{ host.dir }}/etc/list", content: "first\n" }
+  step second { line "{{ host.dir }}/etc/list", "second" }
 }
 stage release on web {
   rolling 1

@@ -7,6 +7,7 @@ mod actions_files;
 mod actions_folders;
 mod actions_run;
 mod ad_hoc;
+mod ahead;
 mod author_tools;
 mod cli;
 mod cli_authoring;

@@ -8,7 +8,8 @@ use crate::support::{Ran, Running, Sandbox, Sshd, output_of};
 
 const WORK: &str = include_str!("../bench/work/work.kf");
 const CHANGES: u64 = 40;
-const PROBES: u64 = 10;
+/// Each has a guard.
+const COMMANDS: u64 = 10;
 
 /// Programs that the host's side may start. Each is wrapped by a script that counts it.
 const PROGRAMS: [&str; 17] = [
@@ -49,7 +50,7 @@ fn assert_at_most(what: &str, count: u64, most: u64) {
 }
 
 #[test]
-fn a_change_takes_one_round_trip_and_one_journal_sync_and_a_rerun_syncs_nothing() {
+fn plain_changes_share_a_round_trip_and_a_journal_sync_and_a_rerun_syncs_nothing() {
     let tools = Sandbox::new();
     let log = tools.write("started", "");
     for program in PROGRAMS {
@@ -72,15 +73,15 @@ fn a_change_takes_one_round_trip_and_one_journal_sync_and_a_rerun_syncs_nothing(
     assert_eq!(first.statuses().iter().filter(|(_, status)| status == "changed").count() as u64, CHANGES);
     assert_eq!((cost(&first, "connections"), sshd.logins()), (1, 1));
     // On a slow machine, what was read grows old and is read again a few times.
-    assert_at_most("round trips", cost(&first, "round_trips"), CHANGES + PROBES + 12);
-    assert_at_most("journal syncs", cost(&first, "journal_syncs"), CHANGES + 3);
-    assert_at_most("programs on the host", programs, 8 * CHANGES);
-    assert_eq!(syncs, 155, "paths synced on the host: with fewer, a change may not be durable");
+    assert_at_most("round trips", cost(&first, "round_trips"), 2 * COMMANDS + 12);
+    assert_at_most("journal syncs", cost(&first, "journal_syncs"), COMMANDS + 6);
+    assert_at_most("programs on the host", programs, 5 * CHANGES);
+    assert_eq!(syncs, 164, "paths synced on the host: with fewer, a change may not be durable");
 
     let again = run(&sandbox, "h1");
     let (programs, syncs) = take_programs_and_syncs();
-    assert_at_most("round trips", cost(&again, "round_trips"), PROBES + 3);
-    assert_at_most("programs on the host", programs, PROBES + 10);
+    assert_at_most("round trips", cost(&again, "round_trips"), 5);
+    assert_at_most("programs on the host", programs, 10);
     assert_eq!((cost(&again, "journal_syncs"), syncs), (0, 0));
 }
 

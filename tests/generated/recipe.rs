@@ -87,10 +87,19 @@ impl Author<'_> {
         (0..1 + self.dice.below(if depth == 0 { 4 } else { 2 })).flat_map(|_| self.piece(depth, loops)).collect()
     }
 
+    /// Lines of the kind that kflow sends together with those of the next steps.
+    fn writes(&mut self) -> Vec<Line> {
+        (0..1 + self.dice.below(3)).flat_map(|_| self.piece_below(5, 0, 0)).collect()
+    }
+
     fn piece(&mut self, depth: usize, loops: usize) -> Vec<Line> {
+        self.piece_below(if depth < 2 { 15 } else { 12 }, depth, loops)
+    }
+
+    fn piece_below(&mut self, kinds: usize, depth: usize, loops: usize) -> Vec<Line> {
         let path = format!("w/a{}/{}", self.area, self.dice.pick(&PATHS));
         let mode = self.dice.pick(&[None, None, Some(0o700), Some(0o750)]);
-        vec![match self.dice.below(if depth < 2 { 15 } else { 12 }) {
+        vec![match self.dice.below(kinds) {
             0 | 1 => Line::File(path, self.name('f', loops), mode),
             2 => Line::Append(path, self.name('l', loops)),
             3 => Line::Append(self.dice.pick(&[POOL, "w/./pool"]).into(), self.name('p', loops)),
@@ -188,12 +197,17 @@ impl Recipe {
         for number in 0..1 + author.dice.below(2) {
             let (mut disk, is_parallel, mut steps) = (recipe.end().clone(), author.dice.one_in(3), Vec::new());
             let count = if is_parallel { AREAS } else { 1 + author.dice.below(2) };
-            while steps.len() < count {
+            let writers = if is_parallel || author.dice.one_in(2) { 0 } else { 1 + author.dice.below(3) };
+            while steps.len() < count + writers {
                 author.area = if is_parallel { steps.len() } else { 0 };
                 author.blocks =
                     author.dice.pick(&[Blocks::Before, Blocks::Before, Blocks::After, Blocks::After, Blocks::Missing]);
-                let mut lines = author.lines(0, 0);
-                lines.push(Line::Trap(author.name('x', 0)));
+                let lines = if (1..=writers).contains(&steps.len()) {
+                    author.blocks = Blocks::Missing;
+                    author.writes()
+                } else {
+                    author.lines(0, 0).into_iter().chain([Line::Trap(author.name('x', 0))]).collect()
+                };
                 let (mut after, mut traps) = (disk.clone(), Vec::new());
                 if let Some(changes) = play(&lines, &[], &mut after, &mut traps) {
                     (disk, recipe.changes) = (after, recipe.changes + changes);

@@ -13,7 +13,7 @@ use crate::failure::{Failure, FailureKind};
 use crate::secret::Sealed;
 
 /// A longer evaluation would hold up other steps, and the signal that is meant to stop it.
-const IN_PLACE: Duration = Duration::from_millis(100);
+pub(super) const IN_PLACE: Duration = Duration::from_millis(100);
 
 pub(super) struct Ask {
     pub host: Option<String>,

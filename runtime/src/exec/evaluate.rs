@@ -17,7 +17,7 @@ use crate::host::ProbeOptions;
 
 /// For a probe in a step without `timeout`.
 pub(super) const PROBE_TIMEOUT: Duration = Duration::from_secs(15 * 60);
-const NOT_EXECUTABLE: i32 = 126;
+pub(super) const NOT_EXECUTABLE: i32 = 126;
 const NOT_FOUND: i32 = 127;
 
 pub(super) struct Evaluator {

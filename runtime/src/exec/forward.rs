@@ -2,6 +2,7 @@
 
 use std::cmp::Ordering;
 use std::collections::HashSet;
+use std::mem::take;
 use std::sync::Arc;
 
 use futures_util::{StreamExt, TryStreamExt, stream};
@@ -15,6 +16,7 @@ use super::forecast::Outlook;
 use super::locks::Slot;
 use super::losses::{drop_host, take_up_dropped, undo_dropped};
 use super::schedule::{Visit, add_ancestors, host_of, traverse};
+use super::step::ahead::{Leads, work_ahead};
 use super::step::apply;
 use super::step::predict::{self, Predict};
 use super::step::run::StepRun;
@@ -73,7 +75,7 @@ fn visit(context: &Arc<Context>, plan: &Plan, node: NodeIndex) -> Visit {
     let (context, plan) = (context.clone(), plan.clone());
     match (&graph[node].work, graph[node].section) {
         (Work::Step(_), _) => {
-            Visit::Job(Box::new(move |slot| Box::pin(async move { step(&context, &plan, node, slot).await })))
+            Visit::Job(Box::new(move |slot| Box::pin(async move { steps(&context, &plan, node, slot).await })))
         }
         (Work::Start, Some(section)) => Visit::Free(Box::pin(async move {
             let entered = enter(&context, &plan, section).await;
@@ -86,7 +88,20 @@ fn visit(context: &Arc<Context>, plan: &Plan, node: NodeIndex) -> Visit {
     }
 }
 
-async fn step(context: &Arc<Context>, plan: &Plan, node: NodeIndex, slot: Slot) -> bool {
+/// Runs a step, and then those that it has worked ahead for. One that has begun ends even if the run halts.
+async fn steps(context: &Arc<Context>, plan: &Plan, mut node: NodeIndex, mut slot: Slot) -> bool {
+    let mut leads = Leads::new();
+    while step(context, plan, node, &mut slot, &mut leads).await {
+        match leads.front().filter(|(_, lead)| lead.has_begun || !context.halt.is_cancelled()) {
+            Some((next, _)) => node = *next,
+            None => return true,
+        }
+    }
+    false
+}
+
+async fn step(context: &Arc<Context>, plan: &Plan, node: NodeIndex, slot: &mut Slot, leads: &mut Leads) -> bool {
+    let mut lead = leads.pop_front();
     let (id, host) = (&plan.graph()[node].id, host_of(plan, node).unwrap_or_default());
     let pass_by = || context.forecast.set_after(id, context.forecast.before(plan, node));
     let Some(at_work) = context.admit(host) else {
@@ -95,9 +110,19 @@ async fn step(context: &Arc<Context>, plan: &Plan, node: NodeIndex, slot: Slot) 
     };
     context.emit(Event::StepStarted { id: id.clone(), host: host.into() });
     let mut ended = match context.purpose {
-        Purpose::DryRun | Purpose::Offline => preview(context, plan, node, slot).await,
-        Purpose::Rehearse => Box::pin(super::rehearse::rehearse(context, plan, node, slot)).await,
-        _ => apply::go_forward(&mut StepRun::new(context, plan, node, slot)).await,
+        Purpose::DryRun | Purpose::Offline => preview(context, plan, node, take(slot)).await,
+        Purpose::Rehearse => Box::pin(super::rehearse::rehearse(context, plan, node, take(slot))).await,
+        _ => {
+            if lead.is_none() {
+                *leads = Box::pin(work_ahead(context, plan, node)).await;
+                lead = leads.pop_front();
+            }
+            let mut step = StepRun::new(context, plan, node, take(slot));
+            step.lead = lead.unwrap_or_default().1;
+            let ended = apply::go_forward(&mut step).await;
+            *slot = take(&mut step.slot);
+            ended
+        }
     };
     let is_dropped = ended.as_mut().is_ok_and(|finished| drop_host(context, plan, node, finished));
     let passes = context.conclude_step(id, ended);
@@ -105,6 +130,8 @@ async fn step(context: &Arc<Context>, plan: &Plan, node: NodeIndex, slot: Slot) 
     if !is_dropped {
         return passes;
     }
+    // The undo needs slots of its own.
+    drop(take(slot));
     context.emit(Event::HostDropped { id: id.clone(), host: host.into() });
     if context.purpose.is_preview() {
         pass_by();

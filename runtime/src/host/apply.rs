@@ -1,12 +1,13 @@
-//! Carries out one attempt at an operation, in one request.
+//! Carries out attempts at operations, in one request.
 
+use std::collections::HashMap;
 use std::io;
 use std::sync::Arc;
 
 use kflow_lang::CommandResult;
 use tokio::io::AsyncRead;
 
-use super::interface::Attempt;
+use super::interface::{Answer, Attempt};
 use super::probe::KILL_PATIENCE;
 use super::render::{LARGEST_INLINE, Wrapping};
 use super::session::Session;
@@ -30,6 +31,32 @@ impl Session {
             Work::Here(op) => Box::pin(self.attempt_here(attempt, op)).await,
             _ => self.attempt(attempt, op).await,
         }
+    }
+
+    pub async fn apply_in_order(&self, changes: &[(Attempt<'_>, &Op)]) -> Result<Vec<Answer>, Failure> {
+        locked(&self.shared.attempts).extend(changes.iter().map(|(attempt, _)| attempt.id.into()));
+        self.claim().await?;
+        let (mut calls, mut latest_at) = (Vec::new(), HashMap::new());
+        for (attempt, op) in changes {
+            let wrapping = Wrapping { id: attempt.id, secret: attempt.secret, ..Wrapping::default() };
+            let call = self.render(op, &wrapping, false).await?;
+            let earlier = op.entry().and_then(|entry| latest_at.insert(&entry.path, attempt.id));
+            calls.push(Call::changing("k_bundled").arg(earlier.unwrap_or_default()).around(&call));
+        }
+        let Some(call) = calls.into_iter().reduce(Call::and) else { return Ok(Vec::new()) };
+        let mut lease = self.lease(false).await?;
+        let Ok(reply) = lease.shell.call(&call, &mut |_| false).await else {
+            changes.iter().for_each(|(_, op)| self.note_change(op, None));
+            lease.lose();
+            return Err(self.lost_link());
+        };
+        lease.give_back();
+        let mut answers = Vec::new();
+        for ((attempt, op), part) in changes.iter().zip(reply.into_parts()) {
+            self.note_change(op, Some(&part));
+            answers.push(self.answer(attempt, op, part).await);
+        }
+        Ok(answers)
     }
 
     pub(super) async fn attempt(&self, attempt: &Attempt<'_>, op: &Op) -> Result<CommandResult, Failure> {
@@ -71,16 +98,24 @@ impl Session {
         };
         let reply = reply.and_then(io::Result::ok);
         self.note_change(op, reply.as_ref());
-        let Some(mut reply) = reply else {
+        let Some(reply) = reply else {
             lease.lose();
-            let message = format!("the link to {} was lost before the end of the change was seen", self.target.name);
-            return Err(Failure::of(FailureKind::OutcomeUnknown, message));
+            return Err(self.lost_link());
         };
         if reply.succeeded || !uploads {
             lease.give_back();
         } else {
             drop(lease);
         }
+        self.answer(attempt, op, reply).await
+    }
+
+    fn lost_link(&self) -> Failure {
+        let message = format!("the link to {} was lost before the end of the change was seen", self.target.name);
+        Failure::of(FailureKind::OutcomeUnknown, message)
+    }
+
+    async fn answer(&self, attempt: &Attempt<'_>, op: &Op, mut reply: Reply) -> Answer {
         if reply.has("out") || reply.has("err") {
             locked(&self.known).read_output.push(attempt.id.into());
         }

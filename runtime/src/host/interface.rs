@@ -17,6 +17,9 @@ use crate::transport::Identity;
 /// Gives each sitting its hosts.
 pub(crate) type Backend = Arc<dyn Fn(Caller) -> Arc<dyn Hosts> + Send + Sync>;
 
+/// How an attempt ended.
+pub(crate) type Answer = Result<CommandResult, Failure>;
+
 /// Who asks: one sitting of one run.
 #[derive(Clone, Debug)]
 pub(crate) struct Caller {
@@ -105,6 +108,11 @@ pub(crate) trait Host: Send + Sync {
 
     /// Makes the change. After `FailureKind::OutcomeUnknown`, only `settle` can tell whether it was made.
     async fn apply(&self, attempt: &Attempt<'_>, op: &Op) -> Result<CommandResult, Failure>;
+    /// Makes small changes of single paths in one request, and stops after the first that fails. Those without an answer
+    /// never ran. After an error none has, unless it is `FailureKind::OutcomeUnknown`.
+    async fn apply_in_order(&self, _changes: &[(Attempt<'_>, &Op)]) -> Result<Vec<Answer>, Failure> {
+        Err(Failure::new("this host takes one change at a time"))
+    }
     /// Asks how an attempt came out, and stops it from starting if it has not. `undo` was planned with it.
     async fn settle(&self, attempt: &str, undo: Option<&Op>, patience: Duration) -> Result<Settled, Failure>;
     /// Has the host run `undo`, in this order, unless it is disarmed within `after`. Arming again replaces both.

@@ -29,5 +29,6 @@ mod wire;
 pub use interface::Prefetch;
 pub(crate) use interface::*;
 pub(crate) use pool::Pool;
-pub(crate) use preview::{Previews, Rewind};
+pub(crate) use preview::{Previews, Rewind, preview_of};
+pub(crate) use render::LARGEST_INLINE;
 pub(crate) use route::{Elevation, Route};

@@ -8,7 +8,7 @@ use async_trait::async_trait;
 use kflow_lang::{CommandResult, Value};
 
 use super::interface::{
-    Armed, Attempt, Deadman, Host, Login, Note, Prefetch, ProbeOptions, Release, Search, Settled, StandIn,
+    Answer, Armed, Attempt, Deadman, Host, Login, Note, Prefetch, ProbeOptions, Release, Search, Settled, StandIn,
 };
 use super::session::Session;
 use super::wire::Call;
@@ -73,6 +73,10 @@ impl Host for Session {
 
     async fn apply(&self, attempt: &Attempt<'_>, op: &Op) -> Result<CommandResult, Failure> {
         Session::apply(self, attempt, op).await
+    }
+
+    async fn apply_in_order(&self, changes: &[(Attempt<'_>, &Op)]) -> Result<Vec<Answer>, Failure> {
+        Session::apply_in_order(self, changes).await
     }
 
     async fn settle(&self, attempt: &str, undo: Option<&Op>, patience: Duration) -> Result<Settled, Failure> {

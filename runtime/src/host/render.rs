@@ -12,7 +12,7 @@ use crate::op::tree::TreeOp;
 use crate::op::{Content, Edit, Op, PathOp, Script, Work};
 
 /// Larger content is streamed rather than put in the request.
-pub(super) const LARGEST_INLINE: usize = 128 << 10;
+pub(crate) const LARGEST_INLINE: usize = 128 << 10;
 
 /// What an attempt's record and wrapper need to know.
 #[derive(Default)]
@@ -103,7 +103,7 @@ fn path_call(call: Call, op: &PathOp, unchecked: bool) -> Result<Call, Failure> 
                 call.args([&mode, &op.owner, content.sha256().unwrap_or_default(), &validator.unwrap_or_default()]);
             match content {
                 Content::Bytes { bytes, .. } if bytes.len() <= LARGEST_INLINE => {
-                    call.args(["k_inline", &printf_format(bytes)])
+                    call.args(["k_inline", &printf_format(bytes), &bytes.len().to_string()])
                 }
                 Content::Bytes { bytes, .. } => call.args(["k_receive", &bytes.len().to_string()]),
                 Content::Local { size, .. } => call.args(["k_receive", &size.to_string()]),

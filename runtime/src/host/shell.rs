@@ -215,7 +215,7 @@ impl Incoming {
         loop {
             let frame = self.frame().await?;
             if let Some(code) = frame.tag.strip_prefix("end ") {
-                return Ok(Reply { frames, succeeded: code == "0", complaint: frame.text() });
+                return Ok(Reply::ended_by(&frame, code, frames));
             }
             if !consume(&frame) {
                 frames.push(frame);

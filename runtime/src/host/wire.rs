@@ -48,6 +48,17 @@ impl Call {
         values.into_iter().fold(self, Call::arg)
     }
 
+    /// Adds the words of another call as arguments.
+    pub fn around(self, inner: &Call) -> Call {
+        Call { text: format!("{} {}", self.text, inner.text), ..self }
+    }
+
+    /// Makes the next call too, if this one succeeds.
+    pub fn and(mut self, next: Call) -> Call {
+        self.text.extend([" && ", &next.text]);
+        self
+    }
+
     /// Adds a time in the host's unit, hundredths of a second. No time is an empty word.
     pub fn time(self, time: Option<Duration>) -> Call {
         const A_YEAR: u128 = 365 * 24 * 3600 * 100;
@@ -104,6 +115,22 @@ impl Reply {
     pub fn take(&mut self, tag: &str) -> Option<Vec<u8>> {
         let position = self.frames.iter().position(|frame| frame.tag == tag)?;
         Some(self.frames.remove(position).bytes)
+    }
+
+    /// The replies to those parts of a request that were carried out.
+    pub fn into_parts(self) -> Vec<Reply> {
+        let (mut parts, mut frames) = (Vec::new(), Vec::new());
+        for frame in self.frames {
+            match frame.tag.strip_prefix("part ") {
+                Some(code) => parts.push(Reply::ended_by(&frame, code, std::mem::take(&mut frames))),
+                None => frames.push(frame),
+            }
+        }
+        parts
+    }
+
+    pub fn ended_by(last: &Frame, code: &str, frames: Vec<Frame>) -> Reply {
+        Reply { frames, succeeded: code == "0", complaint: last.text() }
     }
 
     /// Fails with the host's complaint unless the function succeeded.

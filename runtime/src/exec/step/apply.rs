@@ -4,8 +4,9 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use kflow_lang::lower::{Act, Effect};
-use kflow_lang::{Args, Check, Value};
+use kflow_lang::{Args, Check, CommandResult, Value};
 
+use super::ahead::Made;
 use super::attempt::{Ticket, attempt};
 use super::deadman::{self, Deadman};
 use super::describe::{describe, look};
@@ -14,10 +15,9 @@ use super::run::{StepRun, Stop};
 use super::settle::{Way, judge_lost, settled_line};
 use super::{health, lockout, replay, restart};
 use crate::action::{Action, Change};
-use crate::event::Status;
+use crate::event::{Event, Status};
 use crate::exec::context::paused;
 use crate::exec::evaluate::printed;
-use crate::exec::locks::Held;
 use crate::failure::{Failure, FailureKind};
 use crate::host::Host;
 use crate::journal::record::{Finished, Nature};
@@ -119,11 +119,7 @@ impl Apply {
             };
             let applied = attempt(step, ticket, &change).await?;
             lockout::notice(step, &change);
-            step.report_change(summary, diff);
-            if let Some(change) = step.product.changes.last_mut().filter(|_| !step.secrecy.withholds) {
-                change.output =
-                    Some(step.eval.context.secrets.tail(&printed(&applied))).filter(|tail| !tail.is_empty());
-            }
+            report_made(step, summary, diff, &applied);
             result = Some(applied);
         }
         if let (Some(name), Some(result)) = (&act.call.bind, result) {
@@ -133,16 +129,23 @@ impl Apply {
     }
 }
 
-/// Waits until no other step of the run works on the same thing, by whatever name. Gives the lane too.
-async fn take_turn(
+fn report_made(step: &mut StepRun, summary: String, diff: Option<String>, applied: &CommandResult) {
+    step.report_change(summary, diff);
+    if let Some(change) = step.product.changes.last_mut().filter(|_| !step.secrecy.withholds) {
+        change.output = Some(step.eval.context.secrets.tail(&printed(applied))).filter(|tail| !tail.is_empty());
+    }
+}
+
+/// The locks that keep other steps of the run from the thing that an action works on, by whatever name.
+pub(super) async fn turns(
     step: &StepRun,
     (action, args): (&dyn Action, &Args),
     host: &dyn Host,
-) -> Result<(Option<String>, Vec<Held>), Failure> {
-    let Some(lane) = action.lane(args) else { return Ok((None, Vec::new())) };
+) -> Result<Vec<String>, Failure> {
+    let Some(lane) = action.lane(args) else { return Ok(Vec::new()) };
     let (context, login) = (step.context(), host.login().await?);
     context.look_ahead(&step.eval.plan, &step.eval.target, host).await?;
-    let mut names = vec![lane.clone()];
+    let mut names = vec![lane];
     for wanted in action.paths(args) {
         // The action reports a path that can't be looked at.
         let entries = [host.follow(&wanted.path, wanted.content).await, host.look(&wanted.path).await];
@@ -151,16 +154,17 @@ async fn take_turn(
     // Taken in one order, so that two steps can't each hold what the other wants.
     names.sort();
     names.dedup();
-    let mut held = Vec::new();
-    for name in names {
-        held.push(context.locks.get(format!("{} {name}", login.machine)).lock_owned().await);
-    }
-    Ok((Some(lane), held))
+    Ok(names.iter().map(|name| format!("{} {name}", login.machine)).collect())
 }
 
 #[async_trait]
 impl Mode for Apply {
     async fn action(&mut self, step: &mut StepRun, at: At<'_>, act: &Act) -> Result<(), Stop> {
+        if let Some(Made { summary, diff, answer }) = step.lead.changes.remove(at.key) {
+            step.eval.context.emit(Event::Applying { id: step.id(), summary: summary.clone() });
+            report_made(step, summary, diff, &answer?);
+            return Ok(());
+        }
         let changed_before = step.memory.line(at.key).is_some_and(|line| line.touched());
         if self.way == Way::Forward {
             replay::pass_action(step, at, act);
@@ -177,12 +181,15 @@ impl Mode for Apply {
         let args = step.eval.arguments(&act.call).await?;
         for looks in 1.. {
             let host = step.connect().await?;
-            let (lane, _turn) = take_turn(step, (&*action, &args), &*host).await?;
+            let mut held = Vec::new();
+            for turn in turns(step, (&*action, &args), &*host).await? {
+                held.push(step.eval.context.locks.get(turn).lock_owned().await);
+            }
             let changes = look(step, at.line, (&*action, &args), &*host, false).await?;
             if changes.is_empty() {
                 step.memory.remember(at.key, Value::Unit, false);
             }
-            match self.make(step, (at, act, &args), changes, lane).await {
+            match self.make(step, (at, act, &args), changes, action.lane(&args)).await {
                 Err(failure) if failure.kind == FailureKind::Stale && looks < MOST_LOOKS => {}
                 Err(failure) => return Err(failure.explained(args.text("else")).into()),
                 Ok(()) => break,

@@ -40,23 +40,8 @@ pub(in crate::exec) async fn attempt(
     let (context, key, host) = (step.context(), ticket.key, step.connect().await?);
     note_source(step, &change.apply)?;
     context.claim(&step.eval.target, &*host).await?;
-    let forward = ticket.way == Way::Forward;
-    let attempt = Attempt {
-        id: context.new_attempt_id(),
-        host: step.eval.target.clone(),
-        summary: ticket.summary.clone(),
-        nature: ticket.nature,
-        ok_codes: change.apply.ok_codes().to_vec(),
-        last: ticket.last,
-        backward: !forward,
-        marks_restart: forward && step.restarts_due.get(&step.eval.target) == Some(&false),
-        hidden: step.secrecy.makes_secrets,
-        bound: ticket.bound,
-    };
-    let undo = if forward { undo_of(step, change, &ticket, &host.login().await?.machine) } else { None };
-    step.memory.write_unwritten();
-    let intent = Intent { node: step.id(), key: key.into(), attempt: attempt.clone(), undo };
-    context.journal.record(Record::Intent(Box::new(intent)));
+    let login = host.login().await?;
+    let attempt = intend(step, &ticket, change, &login.machine);
 
     let switch = ticket.deadman.as_ref().map(|(deadman, _)| deadman.note_switch(step));
     let ready = async {
@@ -81,7 +66,7 @@ pub(in crate::exec) async fn attempt(
         id: &attempt.id,
         timeout: step.settings.timeout,
         owes: attempt.marks_restart.then_some(&marker),
-        secret: step.secrecy.makes_secrets || context.secrets.occur_in(&change.summary),
+        secret: may_print_secret(step, change),
         deadman: switch.as_deref(),
         output: &output,
     };
@@ -102,6 +87,32 @@ pub(in crate::exec) async fn attempt(
         settle::end(step, key, settle::end_of(step, &attempt, &answer));
     }
     answer
+}
+
+/// Journals that the change is about to be made, with its undo.
+pub(super) fn intend(step: &mut StepRun, ticket: &Ticket, change: &Change, machine: &str) -> Attempt {
+    let forward = ticket.way == Way::Forward;
+    let attempt = Attempt {
+        id: step.eval.context.new_attempt_id(),
+        host: step.eval.target.clone(),
+        summary: ticket.summary.clone(),
+        nature: ticket.nature,
+        ok_codes: change.apply.ok_codes().to_vec(),
+        last: ticket.last,
+        backward: !forward,
+        marks_restart: forward && step.restarts_due.get(&step.eval.target) == Some(&false),
+        hidden: step.secrecy.makes_secrets,
+        bound: ticket.bound,
+    };
+    let undo = if forward { undo_of(step, change, ticket, machine) } else { None };
+    step.memory.write_unwritten();
+    let intent = Intent { node: step.id(), key: ticket.key.into(), attempt: attempt.clone(), undo };
+    step.eval.context.journal.record(Record::Intent(Box::new(intent)));
+    attempt
+}
+
+pub(super) fn may_print_secret(step: &StepRun, change: &Change) -> bool {
+    step.secrecy.makes_secrets || step.eval.context.secrets.occur_in(&change.summary)
 }
 
 fn undo_of(step: &StepRun, change: &Change, ticket: &Ticket, machine: &str) -> Option<Undo> {

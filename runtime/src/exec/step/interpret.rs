@@ -254,7 +254,10 @@ async fn decide(step: &mut StepRun, key: &str, condition: &Expr) -> Result<bool,
     if let Some(Value::Bool(holds)) = step.recall(key)? {
         return Ok(holds);
     }
-    let holds = step.eval.test(condition).await?.holds;
+    let holds = match step.lead.guard.take() {
+        Some(holds) => holds,
+        None => step.eval.test(condition).await?.holds,
+    };
     step.memory.remember(key, Value::Bool(holds), false);
     Ok(holds)
 }

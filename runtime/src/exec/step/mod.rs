@@ -1,6 +1,7 @@
 //! One step on one host. `interpret` reads its lines, and a `Mode` says what they do: `apply` makes the changes,
 //! `predict` foresees them, `observe` looks for a rehearsal, and `catch_up` replays a step that was interrupted.
 
+pub(super) mod ahead;
 pub(super) mod apply;
 pub(super) mod attempt;
 pub(super) mod catch_up;

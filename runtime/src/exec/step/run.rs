@@ -10,6 +10,7 @@ use kflow_lang::{Body, Expr, Locals, Plan, Value};
 use petgraph::graph::NodeIndex;
 use regex::Regex;
 
+use super::ahead::Lead;
 use super::memory::Memory;
 use super::secrecy::Secrecy;
 use crate::event::{ChangeReport, Finding};
@@ -31,6 +32,7 @@ pub(in crate::exec) struct StepRun {
     pub slot: Slot,
     pub settings: Settings,
     pub memory: Memory,
+    pub lead: Lead,
     pub secrecy: Secrecy,
     pub scope: Scope,
     /// For each host that was asked, whether an earlier run left this step's restart undone there.
@@ -109,6 +111,7 @@ impl StepRun {
             slot,
             settings: Settings::default(),
             memory: Memory::new(context, id),
+            lead: Lead::default(),
             secrecy: Secrecy::new(&eval, &step.body.routine),
             scope: Scope::new(&eval, &step.body.routine),
             restarts_due: HashMap::new(),

@@ -62,6 +62,11 @@ impl Hosts for Previews {
     }
 }
 
+/// A view of one host, with nothing pretended yet.
+pub(crate) fn preview_of(real: Arc<dyn Host>) -> Arc<dyn Host> {
+    Preview::of(real)
+}
+
 struct Preview {
     real: Arc<dyn Host>,
     overlay: Mutex<Overlay>,

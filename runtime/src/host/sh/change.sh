@@ -24,7 +24,10 @@ k_attributes() {
 }
 
 k_fingerprint() {
-    k_attributes "$1" || return
+    k_attributes "$1" && k_add_content "$1"
+}
+
+k_add_content() {
     if [ -L "$1" ]; then
         k_is=$k_is$(readlink "$1")
     elif [ -f "$1" ]; then
@@ -32,7 +35,16 @@ k_fingerprint() {
     fi
 }
 
-# k_examine k_attributes|k_fingerprint: examines the path, which no other change then touches until this one has ended.
+# Takes a file's hash from the plan. Its backup is hashed, which tests both that and the copy.
+k_presume() {
+    k_attributes "$1" || return
+    case $k_expected in
+        "$k_is"?*) k_sum=${k_expected#"$k_is"} k_is=$k_expected ;;
+        *) k_add_content "$1" ;;
+    esac
+}
+
+# k_examine FUNCTION: examines the path, which no other change then touches until this one has ended.
 k_examine() {
     k_take_turn "$k_queue" && "$1" "$k_path" || return
     [ "$k_links" -le 1 ] || [ -d "$k_path" ] || { k_take_turn linked && "$1" "$k_path"; }
@@ -73,9 +85,18 @@ k_rename_into_place() {
 
 # The three sources of a new file's content. Each fills $k_new.
 
+# k_inline FORMAT SIZE
 k_inline() {
+    [ -n "$k_validator" ] || k_sent_size=$2
+    # A mask spares a new file the chmod, unless somebody is to see it first who won't in the end.
+    case $k_expected:$k_validator$k_wanted_owner:${k_wanted_mode:-0644} in
+        absent::0[0246][0246][0246]) k_masked_mode=${k_wanted_mode:-0644} && umask $((10777 - 1$k_masked_mode)) ;;
+    esac
     # shellcheck disable=SC2059 # The text is a format, which is how a shell can write any byte.
-    printf -- "$1" >"$k_new" || k_fail "can't write $k_new"
+    printf -- "$1" >"$k_new"
+    k_code=$?
+    umask 077
+    [ "$k_code" = 0 ] || k_fail "can't write $k_new"
 }
 
 k_receive() {
@@ -116,12 +137,14 @@ k_download() {
     true >"$k_new" && k_spawn '' "set -- $(k_quote "$k_new")$k_nl$1"
 }
 
-# k_file CHANGE PATH EXPECTED MODE OWNER SUM VALIDATOR SOURCE_FUNCTION ARGUMENT
+# k_file CHANGE PATH EXPECTED MODE OWNER SUM VALIDATOR SOURCE_FUNCTION ARGUMENT...
 k_file() {
     k_select "$1" "$2"
-    k_expected=$3 k_wanted_mode=$4 k_wanted_owner=$5 k_wanted_sum=$6 k_in_place='' k_syncer=''
+    k_expected=$3 k_wanted_mode=$4 k_wanted_owner=$5 k_wanted_sum=$6 k_validator=$7
+    k_in_place='' k_syncer='' k_sent_size='' k_masked_mode=''
     if [ -f "$k_path" ] && [ ! -w "$k_folder" ]; then k_new=$k_run/new-$1 k_in_place=1; fi
-    k_make_parents "$k_path" && "$8" "$9" && k_validate "$7" && k_replace_file || k_give_up || return
+    shift 7
+    k_make_parents "$k_path" && "$@" && k_validate && k_replace_file || k_give_up || return
     k_say now "$k_described:$k_path"
 }
 
@@ -133,8 +156,8 @@ k_give_up() {
 }
 
 k_validate() {
-    [ -n "$1" ] || return 0
-    k_spawn '' "set -- $(k_quote "$k_new")$k_nl$1" && return
+    [ -n "$k_validator" ] || return 0
+    k_spawn '' "set -- $(k_quote "$k_new")$k_nl$k_validator" && return
     k_verdict=${k_verdict:-invalid}
     return "$k_code"
 }
@@ -150,11 +173,10 @@ k_replace_file() {
 
 # Descriptor 5 is the original, by which a file that another writer has renamed into its place is noticed.
 k_swap_content() {
-    k_examine k_fingerprint && k_expect "$k_expected" || return
+    k_examine k_presume && k_expect "$k_expected" || return
     k_before=$k_is k_old_sum=$k_sum k_old_owner=$k_owner k_old_mode=$k_mode k_old_size=$k_size
     [ "$k_links" -le 1 ] || k_in_place=1
-    if [ "$k_before" = absent ]; then k_dress_new_file; else k_dress_like_original; fi || return
-    k_fingerprint "$k_new" || return
+    if [ "$k_before" = absent ]; then k_dress_new_file; else k_dress_like_original && k_fingerprint_new; fi || return
     [ -z "$k_syncer" ] || k_await_syncs || return
     if [ "$k_sum" != "${k_wanted_sum:-$k_sum}" ]; then
         k_fail "the new content has the SHA-256 $k_sum, not $k_wanted_sum"
@@ -190,10 +212,21 @@ k_abandon_stale() {
     k_expect "$k_before"
 }
 
+# Content that came within the request, and that no validator has had, needs no hash if all of it is there.
+k_fingerprint_new() {
+    [ -f "$k_new" ] || k_fail "$k_new is gone" || return
+    k_attributes "$k_new" || return
+    [ "$k_size" = "$k_sent_size" ] || { k_add_content "$k_new"; return; }
+    k_sum=$k_wanted_sum k_is=$k_is$k_wanted_sum
+}
+
+# Also takes its fingerprint. A folder's default access list overrides the mask, so the mode is looked at.
 k_dress_new_file() {
+    if [ -n "$k_masked_mode" ] && k_fingerprint_new && [ "0$k_mode" = "$k_masked_mode" ]; then return 0; fi
     k_set_attributes "$k_new" "$k_wanted_mode" "$k_wanted_owner" || return
     # Some file systems have no modes.
-    [ -n "$k_wanted_mode" ] || chmod 644 "$k_new" 2>/dev/null || true
+    [ -n "$k_wanted_mode" ] || chmod 644 "$k_new" 2>/dev/null
+    k_fingerprint_new
 }
 
 # GNU cp carries over ACLs and security labels as well.
@@ -221,7 +254,7 @@ k_copy_attributes() {
 k_back_up() {
     cp -af "$k_path" "$k_backup" && k_hash_sized "$k_backup" "$k_old_size" && [ "$k_sum" = "$k_old_sum" ] && return
     rm -f "$k_backup"
-    k_fail "can't keep a backup of $k_path in $k_run"
+    k_fingerprint "$k_path" && k_expect "$k_before" && k_fail "can't keep a backup of $k_path in $k_run"
 }
 
 # For a file that has other names, is a mount point, or can't be replaced by this user.

@@ -1,6 +1,8 @@
 # shellcheck shell=sh disable=SC2015,SC2034,SC2154
 # The state folder: which run holds the host, and the record of each attempt at a change.
 
+k_earlier=''
+
 # k_create FILE LINE: of all who try, one succeeds.
 k_create() {
     set -C
@@ -124,9 +126,20 @@ k_delete() {
     rm -rf "$1" 2>/dev/null || { chmod -R u+rwX "$1" && rm -rf "$1"; }
 }
 
-# Makes the given files durable, together with the run's folder and the attempt's marker.
+# Makes the given files durable, together with the run's folder and what the attempt builds on.
 k_sync() {
-    sync "$@" "$k_run" ${k_owes:+"$k_state/owed"}
+    sync "$@" "$k_run" ${k_owes:+"$k_state/owed"} ${k_earlier:+"$k_run/attempt-$k_earlier"}
+}
+
+# k_bundled EARLIER_ID k_attempt ARGUMENT...: one of several attempts in a request. If an earlier one changed the same
+# path, that one's end is made durable first: after a power cut, the path could no longer tell how it went.
+k_bundled() {
+    k_earlier=$1
+    shift
+    "$@"
+    set -- $?
+    k_earlier=''
+    k_say "part $1" && return "$1"
 }
 
 # k_attempt ID KIND TIMEOUT OWES DEADMAN SECRET FUNCTION ARGUMENT...
