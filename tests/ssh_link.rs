@@ -1,6 +1,7 @@
 //! Channels, jump hosts, busy servers and bad links.
 
 use std::net::TcpListener;
+use std::time::{Duration, Instant};
 
 use futures_util::future::join_all;
 use kflow::transport::{Channel, Connection, Jump, LinkError, Target, Transport};
@@ -136,6 +137,27 @@ async fn many_hosts_get_past_a_low_max_startups_over_one_jump_connection() {
         }
     }
     assert_eq!((jump.logins(), sshd.logins()), (1, 30));
+}
+
+#[tokio::test]
+async fn a_large_fleet_gets_more_jump_connections_unless_a_login_there_is_slow() {
+    let sshd = Sshd::start();
+    let proxy = Proxy::to(sshd.port());
+    let lines = format!("Host h2\nProxyJump 127.0.0.1:{}", proxy.port());
+    // It gives how long the first login took, and how many connections the jump host got for 101 tunnels.
+    let connect_fleet = async |delay| {
+        let (client, before, begun) = (Client::of(&sshd, &lines), proxy.connections(), Instant::now());
+        proxy.delay(delay);
+        let mut open = vec![client.connect("h2").await];
+        let took = begun.elapsed();
+        proxy.delay(Duration::ZERO);
+        open.extend(join_all((0..100).map(|_| client.connect("h2"))).await);
+        (took, proxy.connections() - before)
+    };
+    assert_eq!(connect_fleet(Duration::from_millis(200)).await.1, 1);
+    // On a very busy machine, any login is slow.
+    let (took, connections) = connect_fleet(Duration::ZERO).await;
+    assert!(connections == 2 || took >= Duration::from_secs(1), "{connections} connections");
 }
 
 #[tokio::test]

@@ -1,4 +1,4 @@
-//! Jump hosts: naming them, and sharing one connection to each.
+//! Jump hosts: naming them, and sharing the connections to each.
 
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
@@ -10,6 +10,10 @@ use crate::transport::{Jump, LinkError, Target};
 
 /// How long a jump connection outlives its last use, so that waiting for a host behind it needs no new logins.
 const LINGER: Duration = Duration::from_secs(60);
+/// sshd goes through all the tunnels of a connection for each packet, so a large fleet is spread over several.
+const MOST_TUNNELS: usize = 100;
+/// A login that took longer may have needed a person, who is not asked again for the sake of speed.
+const UNATTENDED: Duration = Duration::from_secs(1);
 
 /// The last hop, whose own `jump` holds the hops before it.
 pub(super) fn last_hop(jump: &Jump) -> Result<Target, String> {
@@ -54,7 +58,18 @@ pub(super) struct SharedJump(Mutex<State>);
 #[derive(Default)]
 struct State {
     link: Weak<Link>,
+    /// How many more tunnels it is to take.
+    room: usize,
     failure: Option<(Instant, LinkError)>,
+}
+
+impl State {
+    async fn log_in(&mut self, connect: impl Future<Output = Result<Link, LinkError>>) -> Result<Arc<Link>, LinkError> {
+        let begun = Instant::now();
+        let connected = connect.await;
+        self.room = if connected.is_ok() && begun.elapsed() < UNATTENDED { MOST_TUNNELS } else { usize::MAX };
+        connected.map(Arc::new)
+    }
 }
 
 impl SharedJump {
@@ -62,14 +77,18 @@ impl SharedJump {
         let asked = Instant::now();
         let mut state = self.0.lock().await;
         let link = match (state.link.upgrade().filter(|link| !link.handle.is_closed()), &state.failure) {
-            (Some(link), _) => link,
+            (Some(link), _) if state.room > 0 => link,
+            // A jump host that allows no further connection keeps all on this one.
+            (Some(full), _) => state.log_in(connect).await.unwrap_or(full),
             // All who queued behind a failed try share it, or a thousand hosts would each wait out a dead jump host.
             (None, Some((failed, error))) if *failed > asked => return Err(error.clone()),
             (None, _) => {
-                Arc::new(connect.await.inspect_err(|error| state.failure = Some((Instant::now(), error.clone())))?)
+                let connected = state.log_in(connect).await;
+                connected.inspect_err(|error| state.failure = Some((Instant::now(), error.clone())))?
             }
         };
         state.link = Arc::downgrade(&link);
+        state.room -= 1;
         let lingering = link.clone();
         tokio::spawn(async move {
             tokio::time::sleep(LINGER).await;
