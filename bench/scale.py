@@ -16,9 +16,11 @@ ROUTES = {"direct": "", "through one jump host": "Host h*\n ProxyJump 127.0.0.1\
 def run(lab: Lab, rounds: int) -> None:
     heading("Scale", "command", "100 hosts", "1,000 hosts", "growth in time", "growth in memory", "5,000 hosts")
     plan(lab, rounds)
-    converge(lab, "first run, 40 steps", FULL)
+    row("first run, 40 steps", *growth([converge(lab, 100, FULL)], [converge(lab, 1000, FULL)]), "")
     for route, config in ROUTES.items():
-        converge(lab, f"first run, 4 steps, {route}", SMALL, config)
+        pairs = [(converge(lab, 100, SMALL, config), converge(lab, 1000, SMALL, config)) for _ in range(rounds)]
+        most = "" if config else cell([converge(lab, 5000, SMALL)])
+        row(f"first run, 4 steps, {route}", *growth(*map(list, zip(*pairs, strict=True))), most)
     fleet = lab.fleet(1000)
     dry_run = lab.time([*workload.kflow(lab, fleet), "--dry-run"])
     row("dry run, 40 steps", "", cell([dry_run]), "", "", "")
@@ -43,13 +45,11 @@ def plan(lab: Lab, rounds: int) -> None:
         row(f"`{' '.join(command)}`, 40 steps", *growth(samples[100], samples[1000]), cell(samples[5000]))
 
 
-def converge(lab: Lab, label: str, recipe: Path, config: str = "") -> None:
-    samples = []
-    for count in (100, 1000):
-        fleet = lab.fleet(count, config=config)
-        samples.append([lab.time(workload.kflow(lab, fleet, recipe))])
-        workload.check_files("kflow", fleet, recipe)
-    row(label, *growth(*samples), "")
+def converge(lab: Lab, hosts: int, recipe: Path, config: str = "") -> Sample:
+    fleet = lab.fleet(hosts, config=config)
+    sample = lab.time(workload.kflow(lab, fleet, recipe))
+    workload.check_files("kflow", fleet, recipe)
+    return sample
 
 
 def hung_host(lab: Lab) -> None:
