@@ -15,24 +15,24 @@ SETTINGS = {"3 hosts": (3, PORT), "10 hosts": (10, PORT), "3 hosts, 20 ms each w
 BASIC: Tools = {"script": workload.script, "kflow": workload.kflow}
 
 
-def against_script(lab: Lab, rounds: int) -> None:
-    race(lab, "Against a script", BASIC, rounds)
+def against_script(lab: Lab, settings: list[str], rounds: int) -> None:
+    race(lab, "Against a script", BASIC, settings, rounds)
     count(lab)
 
 
-def against_peers(lab: Lab, environment: Path, rounds: int) -> None:
+def against_peers(lab: Lab, environment: Path, settings: list[str], rounds: int) -> None:
     others: Tools = {
         "pyinfra": partial(peers.pyinfra, environment),
         "Ansible with Mitogen": partial(peers.ansible, environment, mitogen=True),
         "Ansible": partial(peers.ansible, environment),
     }
-    race(lab, "Against other tools", BASIC | others, rounds)
+    race(lab, "Against other tools", BASIC | others, settings, rounds)
 
 
-def race(lab: Lab, title: str, tools: Tools, rounds: int) -> None:
+def race(lab: Lab, title: str, tools: Tools, settings: list[str], rounds: int) -> None:
     heading(title, "hosts", "tool", "first run", "x script", "re-run", "x script", "peak memory")
-    for setting, (hosts, port) in SETTINGS.items():
-        fleet = lab.fleet(hosts, port)
+    for setting in settings:
+        fleet = lab.fleet(*SETTINGS[setting])
         first: dict[str, list[Sample]] = {name: [] for name in tools}
         again: dict[str, list[Sample]] = {name: [] for name in tools}
         for _ in range(rounds):

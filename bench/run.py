@@ -29,6 +29,7 @@ def arguments() -> argparse.Namespace:
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of {', '.join(PARTS)}; all by default")
     parser.add_argument("--kflow", type=Path, help="measure this binary instead of building one")
     parser.add_argument("--rounds", type=int, help="runs of each measurement (script, folder: 7; the others: 3)")
+    parser.add_argument("--on", choices=compare.SETTINGS, help="run script and peers in this setting only")
     parser.add_argument("--inside", type=Path, help=argparse.SUPPRESS)
     options = parser.parse_args()
     if set(options.parts) - set(PARTS):
@@ -81,10 +82,11 @@ def describe_machine() -> None:
 def measure(options: argparse.Namespace) -> None:
     describe_machine()
     lab = Lab(options.inside, options.kflow)
+    settings = [options.on] if options.on else list(compare.SETTINGS)
     if "script" in options.parts:
-        compare.against_script(lab, options.rounds or 7)
+        compare.against_script(lab, settings, options.rounds or 7)
     if "peers" in options.parts:
-        compare.against_peers(lab, CACHE / "peers", options.rounds or 3)
+        compare.against_peers(lab, CACHE / "peers", settings, options.rounds or 3)
     if "scale" in options.parts:
         scale.run(lab, options.rounds or 3)
     if "data" in options.parts:

@@ -16,11 +16,11 @@ ROUTES = {"direct": "", "through one jump host": "Host h*\n ProxyJump 127.0.0.1\
 def run(lab: Lab, rounds: int) -> None:
     heading("Scale", "command", "100 hosts", "1,000 hosts", "growth in time", "growth in memory", "5,000 hosts")
     plan(lab, rounds)
-    row("first run, 40 steps", *growth([converge(lab, 100, FULL)], [converge(lab, 1000, FULL)]), "")
     for route, config in ROUTES.items():
         pairs = [(converge(lab, 100, SMALL, config), converge(lab, 1000, SMALL, config)) for _ in range(rounds)]
         most = "" if config else cell([converge(lab, 5000, SMALL)])
         row(f"first run, 4 steps, {route}", *growth(*map(list, zip(*pairs, strict=True))), most)
+    row("first run, 40 steps", *growth([converge(lab, 100, FULL)], [converge(lab, 1000, FULL)]), "")
     fleet = lab.fleet(1000)
     dry_run = lab.time([*workload.kflow(lab, fleet), "--dry-run"])
     row("dry run, 40 steps", "", cell([dry_run]), "", "", "")
