@@ -19,6 +19,11 @@ USER, DISK_SIZE, SNAPSHOT = "ops", "10G", "booted"
 FIRST_BOOT_DONE = "/etc/cloud/cloud-init.disabled"
 
 
+def use_mirror(url: str) -> str:
+    """The command that points a guest's apt at it."""
+    return f"sed -i 's|^URIs:.*|URIs: {url}|' /etc/apt/sources.list.d/debian.sources"
+
+
 def write_seed(folder: Path, name: str, address: str, mirror: str) -> None:
     """Makes `seed.iso`, and `host_key.pub`. The guest gets an agent, and is left with the distribution's own sources."""
     public = ssh.new_key(folder / "host_key")
@@ -31,7 +36,7 @@ def write_seed(folder: Path, name: str, address: str, mirror: str) -> None:
         "packages": ["qemu-guest-agent"],
         "runcmd": [
             "systemctl start qemu-guest-agent",
-            f"sed -i 's|^URIs:.*|URIs: {DEBIAN}|' /etc/apt/sources.list.d/debian.sources; apt-get distclean",
+            f"{use_mirror(DEBIAN)}; apt-get distclean",
             # Later boots are much quicker without cloud-init.
             f"touch {FIRST_BOOT_DONE}",
         ],

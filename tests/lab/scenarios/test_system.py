@@ -7,7 +7,7 @@ from collections.abc import Callable
 import pytest
 
 from guests.cluster_settings import VERSION
-from guests.guest import Guest
+from guests.guest import Guest, use_mirror
 from guests.network import GATEWAY, Network
 from harness import ssh
 from harness.commands import PROJECT, listens, wait_for
@@ -108,7 +108,7 @@ def test_node(kflow: Kflow, guest: Guest) -> None:
     guest.sh(f"""
         fallocate -l 16M /swap.img && chmod 600 /swap.img && mkswap -q /swap.img && swapon /swap.img
         echo '/swap.img none swap sw 0 0' >> /etc/fstab
-        sed -i 's|^URIs:.*|URIs: {MIRROR}|' /etc/apt/sources.list.d/debian.sources
+        {use_mirror(MIRROR)}
         apt-get -qq update && apt-get -qq install -y --no-install-recommends ufw
         sed -i s/IPV6=yes/IPV6=no/ /etc/default/ufw && ufw allow 22/tcp && ufw --force enable""")
     state = (

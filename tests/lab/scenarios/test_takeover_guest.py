@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from guests.guest import USER
+from guests.guest import USER, use_mirror
 from guests.network import GATEWAY
 from harness.commands import DOUBLES, run, say, wait_for, write
 from parts.programs import KUBERNETES_VERSIONS, etcd, install, kubernetes
@@ -88,7 +88,7 @@ def build(guest, dig):
     objects = json.dumps(kubeasz_addons.objects(False, "registry.k8s.io/coredns/coredns:v1.12.1"))
     write(network.www / "objects.json", objects.replace(kubeasz_addons.PAUSE, WORKLOAD))
     guest.sh(f"""
-        sed -i 's|^URIs:.*|URIs: {network.web}/debian|' /etc/apt/sources.list.d/debian.sources
+        {use_mirror(network.web + "/debian")}
         apt-get update -qq && apt-get install -y -qq --no-install-recommends containerd </dev/null
         curl -fsS {network.web}/node.tar | tar -x -C /
         mkdir -m 700 {kubeasz.WORKING_FOLDERS["etcd"]}
