@@ -2,9 +2,9 @@
 
 import os
 import resource
-import shutil
 import socket
 import subprocess
+import tempfile
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -38,7 +38,9 @@ class Fleet:
     ssh_config: Path
 
     def clear(self) -> None:
-        shutil.rmtree(self.root, ignore_errors=True)
+        """The old files go with the lab's folder: ext4 without a journal makes inodes slowly after many were freed."""
+        if self.root.exists():
+            self.root.rename(tempfile.mkdtemp(prefix="used-", dir=self.root.parent))
         for name in self.names:
             (self.root / name).mkdir(parents=True)
         # Or the next program to sync would pay for this.

@@ -42,6 +42,7 @@ def upload(lab: Lab, fleet: Fleet, rounds: int) -> None:
     samples: dict[str, list[Sample]] = defaultdict(list)
     for _ in range(rounds):
         for name, command in {"scp": scp, "kflow": kflow}.items():
+            copy.unlink(missing_ok=True)
             fleet.clear()
             samples[name].append(lab.time(command))
             if not filecmp.cmp(source, copy, shallow=False):
