@@ -140,6 +140,11 @@ impl Transport for Routed {
     async fn vet(&self, target: &Target, overrides: &SshOverrides) -> Result<(), LinkError> {
         if target.local { Ok(()) } else { self.remote.vet(target, overrides).await }
     }
+
+    fn login_descriptors(&self, target: &Target, overrides: &SshOverrides) -> usize {
+        let transport: &dyn Transport = if target.local { &self.local } else { &*self.remote };
+        transport.login_descriptors(target, overrides)
+    }
 }
 
 /// This machine's files and environment.

@@ -6,12 +6,13 @@ use std::time::{Duration, Instant};
 
 use tokio::sync::{OwnedSemaphorePermit, SemaphorePermit};
 
+use super::pool::permits_for;
 use super::session::Session;
 use super::shell::Shell;
 use super::start::StartError;
 use crate::failure::{Failure, FailureKind};
 use crate::sync::locked;
-use crate::transport::{Connection, LinkError, Local, Transport};
+use crate::transport::{Connection, LinkError, Local, MOST_DESCRIPTORS, Transport};
 
 /// The pauses before connecting again to a host that has answered before, or that let us in and then hung up.
 const RETRY_PAUSES: [Duration; 3] = [Duration::from_millis(200), Duration::from_secs(1), Duration::from_secs(3)];
@@ -132,12 +133,16 @@ impl Session {
     }
 
     async fn connect(&self) -> Result<Arc<Link>, LinkError> {
-        let mut room = self.shared.make_room(&self.this).await;
-        let connection = match self.target.local {
-            true => Local::default().connect(&self.target).await?,
-            false => self.shared.transport.connect_with(&self.target, &self.target.ssh).await?,
+        let (target, local) = (&self.target, Local::default());
+        let transport: &dyn Transport = if target.local { &local } else { &*self.shared.transport };
+        let descriptors = transport.login_descriptors(target, &target.ssh).min(MOST_DESCRIPTORS);
+        let mut room = self.shared.make_room(&self.this, descriptors).await;
+        let connection = if target.local {
+            local.connect(target).await?
+        } else {
+            transport.connect_with(target, &target.ssh).await?
         };
-        drop(room.split(room.num_permits().saturating_sub(connection.descriptors().max(1))));
+        drop(room.split(room.num_permits().saturating_sub(permits_for(connection.descriptors()))));
         self.shared.connections.fetch_add(1, Ordering::Relaxed);
         let link = Arc::new(Link { connection, idle: Mutex::default(), full: AtomicBool::default(), _room: room });
         locked(&self.links).open.push(link.clone());

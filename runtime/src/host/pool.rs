@@ -16,7 +16,7 @@ use super::session::Session;
 use super::view::Writes;
 use crate::failure::Failure;
 use crate::sync::locked;
-use crate::transport::{MOST_DESCRIPTORS, Transport};
+use crate::transport::Transport;
 
 /// The hosts of one sitting of a run. Nothing is written on a host until it is claimed.
 pub struct Pool {
@@ -32,9 +32,14 @@ pub(super) struct Shared {
     pub writes: Mutex<Writes>,
     /// The attempts of this sitting. The record of any other must be older than this sitting.
     pub attempts: Mutex<HashSet<String>>,
-    /// One permit for each file descriptor that connections may hold.
+    /// The file descriptors that connections may hold, in the unit of `permits_for`.
     room: Arc<Semaphore>,
     connected: Mutex<Vec<Weak<Session>>>,
+}
+
+/// A connection that runs over another's descriptor still takes memory, so it counts as half of one.
+pub(super) fn permits_for(descriptors: usize) -> usize {
+    (2 * descriptors).max(1)
 }
 
 impl Pool {
@@ -49,7 +54,7 @@ impl Pool {
             round_trips: AtomicU64::default(),
             writes: Mutex::default(),
             attempts: Mutex::default(),
-            room: Arc::new(Semaphore::new(room as usize)),
+            room: Arc::new(Semaphore::new(permits_for(room as usize))),
             connected: Mutex::default(),
         };
         Pool { shared: Arc::new(shared), sessions: Mutex::default() }
@@ -114,10 +119,10 @@ impl Hosts for Pool {
 }
 
 impl Shared {
-    /// Waits for room for one more connection of any kind, closing those that have been idle longest.
-    pub async fn make_room(&self, session: &Weak<Session>) -> OwnedSemaphorePermit {
+    /// Waits for room for one more connection, closing those that have been idle longest.
+    pub async fn make_room(&self, session: &Weak<Session>, descriptors: usize) -> OwnedSemaphorePermit {
         let permit = loop {
-            if let Ok(permit) = self.room.clone().try_acquire_many_owned(MOST_DESCRIPTORS as u32) {
+            if let Ok(permit) = self.room.clone().try_acquire_many_owned(permits_for(descriptors) as u32) {
                 break permit;
             }
             let connected: Vec<_> = locked(&self.connected).iter().filter_map(Weak::upgrade).collect();

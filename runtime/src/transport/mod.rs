@@ -95,6 +95,11 @@ pub trait Transport: Send + Sync {
     async fn vet(&self, _target: &Target, _overrides: &SshOverrides) -> Result<(), LinkError> {
         Ok(())
     }
+
+    /// The most file descriptors that connecting to the target takes at a time, from 1 to 4.
+    fn login_descriptors(&self, _target: &Target, _overrides: &SshOverrides) -> usize {
+        MOST_DESCRIPTORS
+    }
 }
 
 #[async_trait]
@@ -104,7 +109,7 @@ pub trait Connection: Send + Sync {
 
     fn identity(&self) -> Identity;
 
-    /// How many file descriptors it holds, from 1 to 4. The fewer, the more hosts stay connected.
+    /// How many file descriptors it holds, up to 4, or 0 if it runs over another's. The fewer, the more hosts stay connected.
     fn descriptors(&self) -> usize {
         MOST_DESCRIPTORS
     }

@@ -38,13 +38,20 @@ pub(super) struct Link {
     pub env: Vec<(String, String)>,
     pub closed: CancellationToken,
     pub carrier: Arc<Carrier>,
+    /// Each link that runs over this one holds a clone.
+    pub tunnels: Arc<()>,
 }
 
 /// What a link runs over. It must outlive every channel.
-#[derive(Default)]
 pub(super) struct Carrier {
-    pub jump: Option<Arc<Link>>,
-    pub proxy: Option<ProxyProcess>,
+    jump: Option<(Arc<Link>, Arc<()>)>,
+    proxy: Option<ProxyProcess>,
+}
+
+impl Carrier {
+    pub fn new(jump: Option<Arc<Link>>, proxy: Option<ProxyProcess>) -> Self {
+        Self { jump: jump.map(|jump| (jump.clone(), jump.tunnels.clone())), proxy }
+    }
 }
 
 #[async_trait]
@@ -86,8 +93,9 @@ impl Connection for Link {
 
     fn descriptors(&self) -> usize {
         match (&self.carrier.jump, &self.carrier.proxy) {
-            // It may be the jump host's only user.
-            (Some(jump), _) => jump.descriptors(),
+            // The jump host's link and this one count two.
+            (Some((_, tunnels)), _) if Arc::strong_count(tunnels) > 2 => 0,
+            (Some((jump, _)), _) => jump.descriptors(),
             (None, Some(_)) => MOST_DESCRIPTORS,
             (None, None) => 1,
         }

@@ -38,13 +38,14 @@ use self::login::{Login, Patience};
 pub use self::options::{Prompt, SshOptions};
 use self::questions::Questions;
 use self::trust::{Expected, Trusted};
-use super::{Connection, Identity, LinkError, SshOverrides, Target, Transport};
+use super::{Connection, Identity, LinkError, MOST_DESCRIPTORS, SshOverrides, Target, Transport};
 
 /// For each answer during a login, unless `ConnectTimeout` says otherwise.
 const DEFAULT_PATIENCE: Duration = Duration::from_secs(30);
 /// The pauses, in milliseconds, after a server has dropped a login. Each is stretched by up to as much again.
 const PAUSES: [u64; 8] = [25, 50, 100, 200, 400, 600, 800, 1000];
 const MAX_HOPS: usize = 16;
+const SOCKET_AND_AGENT: usize = 2;
 
 type BannerHandler = dyn Fn(&str, &str) + Send + Sync;
 
@@ -91,6 +92,11 @@ impl Transport for Ssh {
         }
         Ok(())
     }
+
+    fn login_descriptors(&self, _: &Target, overrides: &SshOverrides) -> usize {
+        let starts_no_program = overrides.is_empty() && self.config().is_ok_and(|config| !config.starts_programs);
+        if starts_no_program { SOCKET_AND_AGENT } else { MOST_DESCRIPTORS }
+    }
 }
 
 impl Ssh {
@@ -118,6 +124,11 @@ impl Ssh {
         self.resolve(address, target, &SshOverrides::new(), Reach::Online).await
     }
 
+    fn config(&self) -> Result<&Config, LinkError> {
+        let config = self.config.get_or_init(|| Config::load(self.options.config.as_deref()));
+        config.as_ref().map_err(|error| LinkError::Refused(error.clone()))
+    }
+
     async fn resolve(
         &self,
         address: &str,
@@ -125,10 +136,8 @@ impl Ssh {
         overrides: &SshOverrides,
         reach: Reach,
     ) -> Result<SshSettings, LinkError> {
-        let config = self.config.get_or_init(|| Config::load(self.options.config.as_deref()));
-        let config = config.as_ref().map_err(|error| LinkError::Refused(error.clone()))?;
         let overrides = overrides.get(&target.name).map_or(&[][..], Vec::as_slice);
-        config.settings(address, target, overrides, reach).await.map_err(LinkError::Refused)
+        self.config()?.settings(address, target, overrides, reach).await.map_err(LinkError::Refused)
     }
 
     /// Tries each address in turn. `routes` are the jump hosts that are waiting for this link, itself included.
@@ -276,8 +285,9 @@ impl Ssh {
             user: settings.user.clone(),
             host_key,
         };
-        let carrier = Arc::new(Carrier { jump, proxy });
-        Ok(Link { handle, identity, env: settings.env.clone(), closed: Default::default(), carrier })
+        let carrier = Arc::new(Carrier::new(jump, proxy));
+        let (closed, tunnels) = Default::default();
+        Ok(Link { handle, identity, env: settings.env.clone(), closed, carrier, tunnels })
     }
 }
 

@@ -29,6 +29,8 @@ pub struct Config {
     pub(super) lines: Vec<Line>,
     /// Some `Match final` asks for a second pass.
     pub(super) has_final: bool,
+    /// For some host, connecting may take a child process.
+    pub starts_programs: bool,
 }
 
 pub(super) enum Line {
@@ -54,6 +56,16 @@ pub(super) struct Criterion {
     pub argument: String,
 }
 
+impl Line {
+    fn starts_program(&self) -> bool {
+        match self {
+            Line::Set(setting) => matches!(setting.keyword, "ProxyCommand" | "KnownHostsCommand"),
+            Line::Match(criteria, _) => criteria.iter().any(|criterion| criterion.name == "exec"),
+            _ => false,
+        }
+    }
+}
+
 impl Config {
     /// Reads `only`, or else the user's file and then the system's.
     pub fn load(only: Option<&Path>) -> Result<Self, String> {
@@ -68,6 +80,7 @@ impl Config {
                 config.read(Path::new("/etc/ssh/ssh_config"), Path::new("/etc/ssh"), 0)?;
             }
         }
+        config.starts_programs = config.lines.iter().any(Line::starts_program);
         Ok(config)
     }
 
