@@ -20,8 +20,9 @@ stage prepare on web {
     link "{{ host.dir }}/current", to: "app"
     remove "{{ host.dir }}/obsolete"
   }
-  # These three are sent together.
+  # These four are sent together, and the two new files share their syncs.
   step folder { dir "{{ host.dir }}/etc" }
+  step key { file "{{ host.dir }}/etc/keys/key", mode: "0600", content: "key\n" }
   step first { file "{{ host.dir }}/etc/list", content: "first\n" }
   step second { line "{{ host.dir }}/etc/list", "second" }
 }

@@ -76,7 +76,7 @@ fn plain_changes_share_a_round_trip_and_a_journal_sync_and_a_rerun_syncs_nothing
     assert_at_most("round trips", cost(&first, "round_trips"), 2 * COMMANDS + 12);
     assert_at_most("journal syncs", cost(&first, "journal_syncs"), COMMANDS + 6);
     assert_at_most("programs on the host", programs, 5 * CHANGES);
-    assert_eq!(syncs, 164, "paths synced on the host: with fewer, a change may not be durable");
+    assert_eq!(syncs, 139, "paths synced on the host: with fewer, a change may not be durable");
 
     let again = run(&sandbox, "h1");
     let (programs, syncs) = take_programs_and_syncs();
@@ -101,21 +101,31 @@ fn more_hosts_than_descriptors_complete() {
     assert_eq!(ran.statuses().len(), 80);
 }
 
-#[test]
-fn a_fleet_that_nearly_fits_the_descriptors_logs_in_about_once_per_host() {
+/// The logins for a step on 48 hosts, with 44 descriptors left for connections.
+fn logins_with_few_descriptors(options: &str) -> u64 {
     let sshd = Sshd::start();
     let sandbox = Sandbox::with_sshd(&sshd);
     sandbox.recipe(&format!(
         r#"
-        for n in 0..48 {{ host "node{{{{ n }}}}", address: "127.0.1.{{{{ n % 15 + 1 }}}}" }}
+        for n in 0..48 {{ host "node{{{{ n }}}}", address: "127.0.1.{{{{ n % 15 + 1 }}}}"{options} }}
         step make on all {{ dir "{}/{{{{ host.name }}}}" }}
         "#,
         sandbox.path("").display()
     ));
-    // This leaves 44 descriptors for connections.
-    let command = "ulimit -n 172 && exec \"$0\" run recipe.kf --json --jobs 4";
-    let ran = Running::start(sandbox.program("sh").args(["-c", command, env!("CARGO_BIN_EXE_kflow")])).wait().ok();
+    let command = "ulimit -n 172 && exec \"$0\" run recipe.kf --json --jobs 4 --ssh-config \"$1\"";
+    let mut limited = sandbox.program("sh");
+    let ran = Running::start(limited.args(["-c", command, env!("CARGO_BIN_EXE_kflow")]).arg(sshd.config())).wait().ok();
     assert_eq!(ran.statuses().iter().filter(|(_, status)| status == "changed").count(), 48);
-    // A login reserves four descriptors, so four at once leave 32 hosts connected. The other 16 log in again to be released.
-    assert_at_most("logins", cost(&ran, "connections"), 48 + 16);
+    cost(&ran, "connections")
+}
+
+#[test]
+fn a_fleet_that_nearly_fits_the_descriptors_logs_in_about_once_per_host() {
+    // A login reserves two descriptors, so four at once leave 40 hosts connected. The others log in again to be released.
+    assert_at_most("logins", logins_with_few_descriptors(""), 48 + 8);
+}
+
+#[test]
+fn hosts_that_share_a_jump_connection_stay_connected_beyond_the_descriptors() {
+    assert_eq!(logins_with_few_descriptors(r#", jump: "127.0.0.1""#), 48);
 }

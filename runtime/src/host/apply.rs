@@ -9,7 +9,7 @@ use tokio::io::AsyncRead;
 
 use super::interface::{Answer, Attempt};
 use super::probe::KILL_PATIENCE;
-use super::render::{LARGEST_INLINE, Wrapping};
+use super::render::{LARGEST_INLINE, Wrapping, as_new_file, new_files_call};
 use super::session::Session;
 use super::tree::pack;
 use super::wire::{Call, Ending, Frame, Reply, last_line, printed};
@@ -37,11 +37,18 @@ impl Session {
         locked(&self.shared.attempts).extend(changes.iter().map(|(attempt, _)| attempt.id.into()));
         self.claim().await?;
         let (mut calls, mut latest_at) = (Vec::new(), HashMap::new());
-        for (attempt, op) in changes {
-            let wrapping = Wrapping { id: attempt.id, secret: attempt.secret, ..Wrapping::default() };
-            let call = self.render(op, &wrapping, false).await?;
-            let earlier = op.entry().and_then(|entry| latest_at.insert(&entry.path, attempt.id));
-            calls.push(Call::changing("k_bundled").arg(earlier.unwrap_or_default()).around(&call));
+        for run in changes.chunk_by(|(_, one), (_, next)| as_new_file(one).and(as_new_file(next)).is_some()) {
+            let mut earlier = None;
+            for (attempt, op) in run {
+                earlier = op.entry().and_then(|entry| latest_at.insert(&entry.path, attempt.id));
+            }
+            calls.push(match run {
+                [(attempt, op)] => {
+                    let call = self.render(op, &Wrapping::of(attempt, None), false).await?;
+                    Call::changing("k_bundled").arg(earlier.unwrap_or_default()).around(&call)
+                }
+                files => new_files_call(files).expect("only new files form a longer run"),
+            });
         }
         let Some(call) = calls.into_iter().reduce(Call::and) else { return Ok(Vec::new()) };
         let mut lease = self.lease(false).await?;
@@ -61,13 +68,7 @@ impl Session {
 
     pub(super) async fn attempt(&self, attempt: &Attempt<'_>, op: &Op) -> Result<CommandResult, Failure> {
         let marker = attempt.owes.map(|key| self.marker(key));
-        let wrapping = Wrapping {
-            id: attempt.id,
-            timeout: attempt.timeout,
-            marker: marker.as_deref().unwrap_or_default(),
-            deadman: attempt.deadman.unwrap_or_default(),
-            secret: attempt.secret,
-        };
+        let wrapping = Wrapping::of(attempt, marker.as_deref());
         let (call, upload) = match &op.0 {
             Work::Tree(tree) => {
                 let own = tree.clone();

@@ -9,7 +9,12 @@ pub(super) const STATE_FORMAT: &str = "1";
 
 /// All that probes and previews need. It has no function that changes the host.
 pub(super) static READING: LazyLock<String> = LazyLock::new(|| {
-    without_comments(&[include_str!("sh/session.sh"), include_str!("sh/command.sh"), include_str!("sh/look.sh")])
+    without_comments(&[
+        include_str!("sh/session.sh"),
+        include_str!("sh/command.sh"),
+        include_str!("sh/watch.sh"),
+        include_str!("sh/look.sh"),
+    ])
 });
 
 /// Sent to a shell ahead of its first request about the state folder.
@@ -19,6 +24,7 @@ pub(super) static CHANGING: LazyLock<String> = LazyLock::new(|| {
         include_str!("sh/turn.sh"),
         include_str!("sh/parents.sh"),
         include_str!("sh/change.sh"),
+        include_str!("sh/batch.sh"),
         include_str!("sh/remove.sh"),
         include_str!("sh/restore.sh"),
         include_str!("sh/setting.sh"),

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use kflow_lang::shell::quote;
 
+use super::interface::Attempt;
 use super::session::{Session, key};
 use super::tree::Packed;
 use super::wire::{Call, printf_format};
@@ -24,7 +25,12 @@ pub(super) struct Wrapping<'a> {
     pub secret: bool,
 }
 
-impl Wrapping<'_> {
+impl<'a> Wrapping<'a> {
+    pub fn of(attempt: &Attempt<'a>, marker: Option<&'a str>) -> Self {
+        let Attempt { id, timeout, secret, deadman, .. } = *attempt;
+        Self { id, timeout, marker: marker.unwrap_or_default(), deadman: deadman.unwrap_or_default(), secret }
+    }
+
     fn call(&self, kind: &str) -> Call {
         let call = Call::changing("k_attempt").args([self.id, kind]).time(self.timeout);
         call.args([self.marker, self.deadman, if self.secret { "secret" } else { "" }])
@@ -80,6 +86,27 @@ fn turn_of(path: &str) -> String {
     key(&[path])[..4].into()
 }
 
+fn mode_of(op: &PathOp) -> String {
+    op.mode.map(|mode| format!("{mode:04o}")).unwrap_or_default()
+}
+
+/// The change and its content, if `k_new_files` can make it.
+pub(super) fn as_new_file(op: &Op) -> Option<(&PathOp, &[u8], &str)> {
+    let Work::Path(change) = &op.0 else { return None };
+    let Edit::Write { content: Content::Bytes { bytes, sha256 }, validator: None } = &change.edit else { return None };
+    let is_new = change.before.status.is_none() && !change.before.is_kernel_setting();
+    (is_new && bytes.len() <= LARGEST_INLINE).then_some((change, bytes, sha256))
+}
+
+/// One call for several changes, if all of them make new files.
+pub(super) fn new_files_call(changes: &[(Attempt<'_>, &Op)]) -> Option<Call> {
+    changes.iter().try_fold(Call::changing("k_new_files"), |call, (attempt, op)| {
+        let (op, bytes, sha256) = as_new_file(op)?;
+        let call = call.args([attempt.id, &turn_of(&op.before.path), &op.change, &op.before.path]);
+        Some(call.args([&mode_of(op), &op.owner, sha256, &bytes.len().to_string(), &printf_format(bytes)]))
+    })
+}
+
 fn path_call(call: Call, op: &PathOp, unchecked: bool) -> Result<Call, Failure> {
     let (function, expected) = match op.edit {
         Edit::Write { .. } => ("k_file", op.before.expected()),
@@ -95,7 +122,7 @@ fn path_call(call: Call, op: &PathOp, unchecked: bool) -> Result<Call, Failure> 
         return Ok(call.args(["k_setting", &op.change, &op.before.path, String::from_utf8_lossy(bytes).trim_end()]));
     }
     let call = call.args([function, &op.change, &op.before.path, if unchecked { "" } else { &expected }]);
-    let mode = op.mode.map(|mode| format!("{mode:04o}")).unwrap_or_default();
+    let mode = mode_of(op);
     Ok(match &op.edit {
         Edit::Write { content, validator } => {
             let validator = validator.as_ref().map(|text| script_text(&Script::new(text))).transpose()?;

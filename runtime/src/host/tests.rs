@@ -1,7 +1,7 @@
 //! The races and crashes that a recipe can't stage, against real shells on this machine.
 
 use std::fs;
-use std::os::unix::fs::symlink;
+use std::os::unix::fs::{MetadataExt, PermissionsExt, symlink};
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
@@ -10,7 +10,7 @@ use kflow_lang::{Args, CommandResult, Value};
 use tempfile::TempDir;
 
 use super::session::Session;
-use super::{Attempt, Caller, Deadman, Hosts, Pool, Prefetch, Settled};
+use super::{Attempt, Caller, Deadman, Hosts, Pool, Prefetch, ProbeOptions, Settled};
 use crate::action::{Change, Inspector, Op, Script, built_in};
 use crate::failure::{Failure, FailureKind};
 use crate::transport::{Local, Target};
@@ -49,6 +49,13 @@ impl Machine {
 
     fn read(&self, name: &str) -> String {
         fs::read_to_string(self.file(name)).unwrap_or_default()
+    }
+
+    fn list(&self, folder: &str) -> Vec<String> {
+        let entries = fs::read_dir(self.file(folder)).unwrap();
+        let mut names: Vec<_> = entries.map(|entry| entry.unwrap().file_name().into_string().unwrap()).collect();
+        names.sort();
+        names
     }
 
     fn sitting(&self, run: &str, epoch: u64) -> (Pool, Arc<Session>) {
@@ -241,6 +248,91 @@ async fn a_timeout_ends_the_whole_tree() {
             assert!(status.is_empty() || status.contains(") Z "), "{status}");
         }
     }
+}
+
+#[tokio::test]
+async fn commands_that_share_a_watcher_keep_their_own_deadlines() {
+    for machine in Machine::all() {
+        let (_hosts, session) = machine.sitting("run", 1);
+        session.claim().await.unwrap();
+        let probe = async |script: &str, seconds| {
+            session.sh(&Script::new(script), ProbeOptions { timeout: Duration::from_secs(seconds), watch: false }).await
+        };
+        // The second loses its record, as a probe does that has printed.
+        for (id, quick) in [("a", "true"), ("b", "echo printed")] {
+            probe(quick, 120).await.unwrap();
+            let timed = Attempt { timeout: Some(Duration::from_secs(1)), ..attempt(id) };
+            let failure = session.apply(&timed, &Op::script(Script::new("sleep 30"))).await.unwrap_err();
+            assert_eq!(failure.kind, FailureKind::Timeout);
+        }
+        drop(probe("true", 1).await);
+        run(&session, "untimed", "sleep 1.5").await.unwrap();
+    }
+}
+
+/// Three new files, of which the second is in a folder that has to be made.
+async fn plan_new_files(session: &Session) -> Vec<Change> {
+    let mut changes = Vec::new();
+    for (path, mode) in [("out/a *", "0644"), ("out/deep/b", "0755"), ("out/c", "0640")] {
+        changes.extend(plan(session, "file", &[("path", path), ("content", path), ("mode", mode)]).await);
+    }
+    changes
+}
+
+fn in_order(changes: &[Change]) -> Vec<(Attempt<'_>, &Op)> {
+    ["0", "1", "2"].map(attempt).into_iter().zip(changes.iter().map(|change| &change.apply)).collect()
+}
+
+#[tokio::test]
+async fn new_files_that_are_made_together_are_undone_one_by_one() {
+    for machine in Machine::all() {
+        let (_hosts, session) = machine.sitting("run", 1);
+        let changes = plan_new_files(&session).await;
+        let answers = session.apply_in_order(&in_order(&changes)).await.unwrap();
+        assert_eq!(answers.iter().flatten().count(), 3);
+        for (path, mode) in [("out/a *", 0o644), ("out/deep/b", 0o755), ("out/c", 0o640)] {
+            assert_eq!(machine.read(path), path);
+            assert_eq!(fs::metadata(machine.file(path)).unwrap().mode() & 0o7777, mode);
+        }
+        assert!(plan_new_files(&session).await.is_empty());
+        for (number, change) in changes.iter().enumerate().rev() {
+            session.apply(&attempt(&format!("undo-{number}")), change.undo.as_ref().unwrap()).await.unwrap();
+        }
+        assert!(!machine.file("out").exists());
+    }
+}
+
+#[tokio::test]
+async fn new_files_stop_at_one_that_somebody_else_has_made() {
+    for machine in Machine::all() {
+        let (_hosts, session) = machine.sitting("run", 1);
+        let changes = plan_new_files(&session).await;
+        fs::create_dir_all(machine.file("out/deep")).unwrap();
+        fs::write(machine.file("out/deep/b"), "theirs").unwrap();
+        assert_eq!(session.apply_in_order(&in_order(&changes)).await.unwrap().len(), 1);
+        for (id, change) in [("1", &changes[1]), ("2", &changes[2])] {
+            assert_eq!(session.settle(id, change.undo.as_ref(), PATIENCE).await.unwrap(), Settled::NeverRan);
+        }
+        assert_eq!(machine.list("out"), ["a *", "deep"]);
+        assert_eq!((machine.list("out/deep").len(), machine.read("out/deep/b").as_str()), (1, "theirs"));
+    }
+}
+
+#[tokio::test]
+async fn a_shell_that_dies_among_new_files_leaves_each_to_be_settled() {
+    let machine = Machine::new("dash");
+    let (_hosts, session) = machine.sitting("run", 1);
+    let changes = plan_new_files(&session).await;
+    fs::write(machine.file("bin/mv"), "#!/bin/sh\n/bin/mv \"$@\"; kill -s KILL $PPID\n").unwrap();
+    fs::set_permissions(machine.file("bin/mv"), fs::Permissions::from_mode(0o755)).unwrap();
+    let (_hosts, session) = machine.sitting("run", 1);
+    assert_eq!(session.apply_in_order(&in_order(&changes)).await.unwrap_err().kind, FailureKind::OutcomeUnknown);
+    let expected = [Settled::Exited(CommandResult::default()), Settled::NeverRan, Settled::NeverRan];
+    for (number, expected) in expected.into_iter().enumerate() {
+        let undo = changes[number].undo.as_ref();
+        assert_eq!(session.settle(&number.to_string(), undo, PATIENCE).await.unwrap(), expected);
+    }
+    assert_eq!(machine.list("out"), ["a *"]);
 }
 
 #[tokio::test]

@@ -31,6 +31,25 @@ pub(in crate::exec) struct Ticket<'a> {
     pub deadman: Option<(&'a mut Deadman, LineId)>,
 }
 
+impl<'a> Ticket<'a> {
+    /// For the only change of a line that is no command, on the way forward.
+    pub fn plain(key: &'a str, summary: String, shows_diff: bool) -> Self {
+        let (nature, way) = (Nature::Converges, Way::Forward);
+        Self {
+            key,
+            summary,
+            nature,
+            way,
+            last: true,
+            bound: false,
+            secret: false,
+            lane: None,
+            shows_diff,
+            deadman: None,
+        }
+    }
+}
+
 /// Makes a change on the step's current target. `Stale` means that it may safely be planned again.
 pub(in crate::exec) async fn attempt(
     step: &mut StepRun,

@@ -3,6 +3,8 @@
 #
 # A path's fingerprint is `absent`, or its raw mode, owner and group followed by a file's hash or a link's target.
 
+k_status_format='%f %u %g %a %h %s %d/%s:%f:%u:%g:%U:%G:%h:%d,%i'
+
 # k_select CHANGE PATH
 k_select() {
     k_note=$k_run/change-$1 k_backup=$k_run/backup-$1 k_path=$2 k_folder=${2%/*}/ k_new=${2%/*}/.kflow-$1
@@ -16,10 +18,13 @@ k_exists() {
 k_attributes() {
     k_is=absent k_links=0
     k_exists "$1" || return 0
-    k_is=$(stat -c '%f %u %g %a %h %s %d/%s:%f:%u:%g:%U:%G:%h:%d,%i' "$1") || return
-    k_described=${k_is#*/}
+    k_is=$(stat -c "$k_status_format" "$1") && k_parse_status "$k_is"
+}
+
+k_parse_status() {
+    k_described=${1#*/}
     # shellcheck disable=SC2086 # Seven numbers.
-    set -- ${k_is%%/*}
+    set -- ${1%%/*}
     k_is="$1 $2 $3 " k_owner=$2:$3 k_mode=$4 k_links=$5 k_size=$6 k_device=$7
 }
 
@@ -35,9 +40,15 @@ k_add_content() {
     fi
 }
 
-# Takes a file's hash from the plan. Its backup is hashed, which tests both that and the copy.
+# Takes a file's hash from the plan. Its backup is hashed, which tests both that and the copy. If the new file is
+# dressed, the same `stat` sets k_new_status.
 k_presume() {
-    k_attributes "$1" || return
+    if [ -n "$k_dressed" ]; then
+        k_is=$(stat -c "$k_status_format" "$1" "$k_new") && k_new_status=${k_is#*"$k_nl"} &&
+            k_parse_status "${k_is%%"$k_nl"*}"
+    else
+        k_attributes "$1"
+    fi || return
     case $k_expected in
         "$k_is"?*) k_sum=${k_expected#"$k_is"} k_is=$k_expected ;;
         *) k_add_content "$1" ;;
@@ -173,10 +184,20 @@ k_replace_file() {
 
 # Descriptor 5 is the original, by which a file that another writer has renamed into its place is noticed.
 k_swap_content() {
+    k_dressed=''
+    if [ "$k_expected" != absent ] && [ -f "$k_path" ] && k_copy_attributes 2>/dev/null; then
+        k_set_attributes "$k_new" "$k_wanted_mode" "$k_wanted_owner" && k_dressed=1 || return
+    fi
     k_examine k_presume && k_expect "$k_expected" || return
     k_before=$k_is k_old_sum=$k_sum k_old_owner=$k_owner k_old_mode=$k_mode k_old_size=$k_size
     [ "$k_links" -le 1 ] || k_in_place=1
-    if [ "$k_before" = absent ]; then k_dress_new_file; else k_dress_like_original && k_fingerprint_new; fi || return
+    if [ -n "$k_dressed" ]; then
+        k_parse_status "$k_new_status" && k_add_new_content
+    elif [ "$k_before" = absent ]; then
+        k_dress_new_file
+    else
+        k_dress_like_original && k_fingerprint_new
+    fi || return
     [ -z "$k_syncer" ] || k_await_syncs || return
     if [ "$k_sum" != "${k_wanted_sum:-$k_sum}" ]; then
         k_fail "the new content has the SHA-256 $k_sum, not $k_wanted_sum"
@@ -201,7 +222,7 @@ k_swap_content() {
     if [ -z "$k_in_place" ]; then
         k_rename_into_place && return
         k_mount_points | grep -qxF -e "$k_path" || return
-        true >"$k_at.err"
+        true >"$k_complaints"
     fi
     k_overwrite
 }
@@ -212,10 +233,13 @@ k_abandon_stale() {
     k_expect "$k_before"
 }
 
-# Content that came within the request, and that no validator has had, needs no hash if all of it is there.
 k_fingerprint_new() {
     [ -f "$k_new" ] || k_fail "$k_new is gone" || return
-    k_attributes "$k_new" || return
+    k_attributes "$k_new" && k_add_new_content
+}
+
+# Content that came within the request, and that no validator has had, needs no hash if all of it is there.
+k_add_new_content() {
     [ "$k_size" = "$k_sent_size" ] || { k_add_content "$k_new"; return; }
     k_sum=$k_wanted_sum k_is=$k_is$k_wanted_sum
 }
@@ -229,19 +253,15 @@ k_dress_new_file() {
     k_fingerprint_new
 }
 
-# GNU cp carries over ACLs and security labels as well.
+# Where cp can't copy the attributes.
 k_dress_like_original() {
-    if k_copy_attributes 2>/dev/null; then
-        [ -n "$k_wanted_mode$k_wanted_owner" ] || return 0
-    else
-        chown "$k_old_owner" "$k_new" 2>/dev/null
-    fi
+    chown "$k_old_owner" "$k_new" 2>/dev/null
     k_set_attributes "$k_new" "$k_wanted_mode" "$k_wanted_owner" || return
     [ -n "$k_wanted_mode" ] || chmod "$k_old_mode" "$k_new" 2>/dev/null || true
 }
 
-# An access list comes only together with the mode. The new content must never have the old, perhaps wider mode, so
-# the mode is changed on an empty file in between.
+# GNU cp carries over access lists and security labels, but only together with the mode. The new content must never have
+# the old, perhaps wider mode, so the mode is changed on an empty file in between.
 k_copy_attributes() {
     set -- cp --attributes-only --preserve=all --no-preserve=timestamps,links
     [ -n "$k_wanted_mode" ] || { "$@" "$k_path" "$k_new"; return; }

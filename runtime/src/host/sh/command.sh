@@ -40,80 +40,25 @@ k_become() {
 
 # k_spawn USER SCRIPT: the command has ended when its shell has, whatever daemons it leaves.
 k_spawn() {
+    # Later, a failure to make these would pass for the command's own exit code.
+    if ! { true >>"$k_at" && true >>"$k_at.out" && true >>"$k_at.err"; }; then
+        k_verdict=failed k_code=126
+        return "$k_code"
+    fi
     k_deadline=''
     if [ -n "$k_timeout" ]; then
         k_clock
         k_deadline=$((k_now + k_timeout))
     fi
-    k_watch >/dev/null 4<&- &
-    k_watcher=$!
-    printf '%s%s\n' "${k_env-}" "$2" | k_become "$1" >>"$k_at.out" 2>>"$k_at.err" 3>&- 4<&-
-    k_code=$?
-    echo ended >>"$k_at"
-    kill "$k_watcher"
-    # A lost link interrupts the wait.
-    until wait "$k_watcher" || ! k_process "$k_watcher"; do :; done
-    k_read_record
+    {
+        k_begin_watch
+        printf '%s%s\n' "${k_env-}" "$2" | k_become "$1" >>"$k_at.out" 2>>"$k_at.err" 3>&- 4<&-
+        k_code=$?
+        k_end_watch
+        k_read_record
+    } 2>/dev/null
     [ -z "$k_late" ] || k_verdict=$k_late k_code=124
     return "$k_code"
-} 2>/dev/null
-
-# Keeps the deadline, bounds the output files and passes on their latest lines.
-k_watch() {
-    k_sleeper='' k_ticks=0 k_shown_out=0 k_shown_err=0
-    trap '' HUP PIPE
-    while :; do
-        trap '[ -z "$k_sleeper" ] || { kill -s KILL "$k_sleeper"; wait; }; exit 0' TERM
-        sleep 0.25 3>&- &
-        k_sleeper=$!
-        wait "$k_sleeper" || sleep 1
-        k_sleeper=''
-        k_read_record || return 0
-        [ -z "$k_ended" ] || return 0
-        k_clock
-        if [ -n "$k_deadline" ] && [ -n "$k_group" ] && [ "$k_now" -ge "$k_deadline" ]; then
-            trap '' TERM
-            echo timeout >>"$k_at"
-            k_kill "$k_group" || echo survived >>"$k_at"
-            return 0
-        fi
-        k_trim out
-        k_trim err
-        # Little is sent, so that a stalled link has not filled up, and stopped this loop, before it is given up.
-        k_ticks=$((k_ticks + 1))
-        if [ -z "$k_live" ] || [ $((k_ticks % 4)) != 1 ]; then continue; fi
-        # Bytes sent without their closing tag would become part of the command's result. The next turn sees the end.
-        trap '' TERM
-        k_show out "$k_shown_out"
-        k_shown_out=$k_size
-        k_show err "$k_shown_err"
-        k_shown_err=$k_size
-    done
-}
-
-# k_measure STREAM: sets k_file and k_size.
-k_measure() {
-    k_file=$k_at.$1
-    { [ -s "$k_file" ] && k_size=$(stat -c %s "$k_file"); } || k_size=0
-}
-
-k_trim() {
-    k_measure "$1"
-    [ "$k_size" -gt "$k_output_limit" ] || return 0
-    [ -e "$k_file.head" ] || head -c "$k_output_kept" "$k_file" >"$k_file.head"
-    tail -c "$k_output_kept" "$k_file" >"$k_file.tail"
-    true >"$k_file"
-}
-
-# k_show STREAM SIZE_SHOWN
-k_show() {
-    k_measure "$1"
-    [ "$k_size" != "$2" ] && [ "$k_size" != 0 ] || return 0
-    k_from=$((k_size > 1024 ? k_size - 1024 : 0))
-    tail -c "+$((k_from + 1))" "$k_file" | head -c 1024 >&3
-    # A trimmed file starts in mid-line, which an offset of 0 would hide.
-    [ ! -e "$k_file.head" ] || k_from=$((k_from + k_output_limit))
-    k_say "live $1 $k_from"
 }
 
 # k_find_tree SESSION: narrows k_tree to the living, and adds the session's members and all their descendants.
@@ -185,14 +130,16 @@ k_probe() {
     k_probes=$((k_probes + 1))
     k_at=$k_temp/$k_probes k_timeout=$1 k_live='' k_verdict=ok
     k_spawn "${3-}" "$2"
-    # A command that failed for lack of room must not pass for a condition that is false.
-    if [ "$k_code" != 0 ] && ! echo >"$k_at.room"; then
+    k_report
+    k_tidies=$((k_probes % 64 == 0))
+    if [ -s "$k_at.out" ] || [ -s "$k_at.err" ]; then k_tidies=1; fi
+    # A command that failed for lack of room must not pass for a condition that is false. A whole block tests that.
+    if [ "$k_code" != 0 ] && ! printf %4096s '' >>"$k_at.err"; then
         rm -rf "$k_temp"
         k_query k_fail "no room for the command's output in $k_temp"
         return
     fi
-    k_report
     k_say exit "$k_code $k_verdict"
-    if [ -s "$k_at.out" ] || [ -s "$k_at.err" ] || [ $((k_probes % 64)) = 0 ]; then rm -f "$k_temp"/[0-9]*; fi
+    [ "$k_tidies" = 0 ] || rm -f "$k_temp"/[0-9]*
     return 0
 }

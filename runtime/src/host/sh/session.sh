@@ -38,8 +38,10 @@ k_clock() {
 k_process() {
     { read -r k_status <"/proc/$1/stat"; } 2>/dev/null || return 1
     k_pid=${k_status%% *}
-    # shellcheck disable=SC2086 # The fields after the command's name are numbers and one letter.
-    set -- ${k_status##*) }
+    # The command's name may hold brackets too. `##` would take dash longer than all the rest.
+    while [ "$k_status" != "${k_status%%\)*}" ]; do k_status=${k_status#*\)}; done
+    # shellcheck disable=SC2086 # The fields after the name are numbers and one letter.
+    set -- $k_status
     k_started=${20}
     [ "$1" != Z ]
 }

@@ -162,9 +162,11 @@ k_attempt() {
         k_say refused "can't write in $k_run: the disk is full, or the folder is gone"
         return 1
     fi
-    k_perform "$@" >>"$k_at.out" 2>>"$k_at.err"
+    k_complaints=$k_run/complaints-$$
+    true >"$k_complaints" && k_perform "$@" >/dev/null 2>>"$k_complaints"
     k_code=$? k_printed=quiet
     k_end_turns
+    k_keep_complaints
     if [ -n "$k_switch" ] && [ -L "$k_switch/verdict" ]; then k_verdict=reverted; fi
     if [ -z "$k_verdict" ] && [ "$k_code" = 0 ]; then k_verdict=ok; fi
     if [ -s "$k_at.out" ] || [ -s "$k_at.err" ] || [ -e "$k_at.out.head" ]; then k_printed=printed; fi
@@ -175,20 +177,34 @@ k_attempt() {
     [ "$k_verdict" = ok ]
 }
 
+# Few attempts have any, so a shell uses one file for all, which spares the others a file of their own.
+k_keep_complaints() {
+    [ -s "$k_complaints" ] || return 0
+    if [ -s "$k_at.err" ]; then
+        cat "$k_complaints" >>"$k_at.err"
+        rm -f "$k_complaints"
+    else
+        mv -f "$k_complaints" "$k_at.err"
+    fi
+}
+
 k_perform() {
     if [ -n "$k_switch" ]; then
         # The revert writes its verdict and then reads this file, so one of the two sees the other.
         echo "$k_at" >"$k_switch/attempt" && [ ! -L "$k_switch/verdict" ] || return
     fi
     [ -z "$k_owes" ] || true >"$k_state/owed/$k_owes" || return
+    k_enter_history && "$@"
+}
+
+k_enter_history() {
     if [ -e "$k_state/history/$k_run_id.undone" ]; then
         # The run was undone, and now changes the host again.
         echo "$k_run_id" >>"$k_state/history/$k_recipe" && rm -f "$k_state/history/$k_run_id.undone" || return
-        sync "$k_state/history/$k_recipe" "$k_state/history"
+        sync "$k_state/history/$k_recipe" "$k_state/history" || true
     elif [ ! -e "$k_run/changed" ] && k_create "$k_run/changed" ''; then
-        echo "$k_run_id" >>"$k_state/history/$k_recipe" || return
+        echo "$k_run_id" >>"$k_state/history/$k_recipe"
     fi
-    "$@"
 }
 
 # k_command OK_CODES USER SCRIPT
@@ -241,7 +257,7 @@ k_settle() {
     elif [ "${k_claim##* }" = reboot ] && [ "${k_exit%% *}" = 0 ]; then
         k_say running
     elif [ -n "$k_exit" ]; then
-        if [ "${k_exit##* }" = printed ] && [ ! -e "$k_at.out" ]; then k_say erased; fi
+        if [ "${k_exit##* }" = printed ] && [ ! -e "$k_at.out" ] && [ ! -e "$k_at.err" ]; then k_say erased; fi
         k_report
         k_say exit "${k_exit% *}"
     elif [ $# -gt 2 ]; then

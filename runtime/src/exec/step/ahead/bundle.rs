@@ -17,10 +17,10 @@ use crate::exec::step::attempt::{Ticket, intend, may_print_secret};
 use crate::exec::step::describe::{describe, look};
 use crate::exec::step::lockout;
 use crate::exec::step::run::StepRun;
-use crate::exec::step::settle::{self, Way};
+use crate::exec::step::settle;
 use crate::failure::{Failure, FailureKind};
 use crate::host::{self, Answer, Host, LARGEST_INLINE, preview_of};
-use crate::journal::record::{Attempt, End, Nature, Record, Unwinding};
+use crate::journal::record::{Attempt, End, Record, Unwinding};
 use crate::op::{Content, Edit, PathOp, Work};
 
 /// The actions whose plan follows from their arguments and their one path.
@@ -64,6 +64,10 @@ pub(super) async fn make_together(
     bundle.send().await.unwrap_or_default()
 }
 
+pub(super) fn can_join(lines: &[Line]) -> bool {
+    !lines.is_empty() && lines.iter().all(|line| writing_action(line).is_some())
+}
+
 fn writing_action(line: &Line) -> Option<&Act> {
     // A local `source:` could be a file that an earlier member writes.
     let is_self_contained = |act: &Act| act.call.arguments.iter().all(|(name, _)| name != "source");
@@ -86,11 +90,10 @@ impl Bundle {
     /// Gives `None` where the bundle has to end.
     async fn add_step(&mut self, step: &mut StepRun) -> Option<()> {
         let routine = step.body.routine.clone();
-        let acts: Vec<_> = routine.lines.iter().map(writing_action).collect::<Option<_>>()?;
-        for (line, act) in routine.lines.iter().zip(&acts) {
-            self.add_line(step, line, act).await?;
+        for line in &routine.lines {
+            self.add_line(step, line, writing_action(line)?).await?;
         }
-        acts.first().map(drop)
+        Some(())
     }
 
     /// A line that has nothing to change ends the bundle. It leaves no record, so after a crash it would look again, and
@@ -128,18 +131,7 @@ impl Bundle {
         }
         let mut attempts = Vec::new();
         for Member { step, key, change, summary, diff, .. } in &self.members {
-            let ticket = Ticket {
-                key,
-                summary: summary.clone(),
-                nature: Nature::Converges,
-                way: Way::Forward,
-                last: true,
-                bound: false,
-                secret: false,
-                lane: None,
-                shows_diff: diff.is_some(),
-                deadman: None,
-            };
+            let ticket = Ticket::plain(key, summary.clone(), diff.is_some());
             attempts.push(intend(&mut self.steps[*step].1, &ticket, change, &login.machine));
         }
         let answers = match context.journal.commit().await {

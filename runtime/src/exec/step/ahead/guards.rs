@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use kflow_lang::Kind;
 use kflow_lang::lower::{Form, Line};
 use kflow_lang::shell::quote;
+use kflow_lang::{Expr, Kind};
 use petgraph::graph::NodeIndex;
 
 use super::{Lead, Leads, MOST_AT_ONCE, offline};
@@ -16,12 +16,19 @@ use crate::op::{Script, without_comments};
 /// After this each step asks its own guard, so that a slow one is waited for under its own name.
 const PATIENCE: Duration = Duration::from_secs(5);
 
+pub(super) fn can_join(lines: &[Line]) -> bool {
+    split_guard(lines).is_some()
+}
+
+fn split_guard(lines: &[Line]) -> Option<(&Expr, &[Line])> {
+    let [Line { form: Form::Plain(Kind::Unless(condition)), .. }, rest @ ..] = lines else { return None };
+    Some((condition, rest))
+}
+
 pub(super) async fn ask_together(host: &dyn Host, steps: impl Iterator<Item = (NodeIndex, Box<StepRun>)>) -> Leads {
     let (mut nodes, mut script) = (Vec::new(), String::from("k_guards"));
     for (node, step) in steps.take(MOST_AT_ONCE) {
-        let [Line { form: Form::Plain(Kind::Unless(condition)), .. }, rest @ ..] = &step.body.routine.lines[..] else {
-            break;
-        };
+        let Some((condition, rest)) = split_guard(&step.body.routine.lines) else { break };
         let Some(guard) = offline::command_of(&step.eval, condition).filter(|guard| guard.user().is_none()) else {
             break;
         };

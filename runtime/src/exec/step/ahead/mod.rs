@@ -10,6 +10,7 @@ use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
 
 use kflow_lang::Plan;
+use kflow_lang::lower::Line;
 use petgraph::Direction;
 use petgraph::graph::NodeIndex;
 
@@ -48,23 +49,29 @@ pub(in crate::exec) type Leads = VecDeque<(NodeIndex, Lead)>;
 /// everything in place plans nothing twice. Any trouble is left for the step to meet and report by itself.
 pub(in crate::exec) async fn work_ahead(context: &Arc<Context>, plan: &Plan, first: NodeIndex) -> Leads {
     let (id, host) = (&plan.graph()[first].id, host_of(plan, first).unwrap_or_default());
-    if context.hosts.is_simulated() || !context.hosts.is_connected(host) || !is_plain(context, plan, first) {
+    if context.hosts.is_simulated() || !context.hosts.is_connected(host) {
         return Leads::new();
     }
-    let Ok(session) = context.connect(id, host).await else { return Leads::new() };
-    let steps = std::iter::successors(Some(first), |&node| next_in_line(plan, node))
-        .take_while(|&node| is_plain(context, plan, node))
-        .map(|node| (node, StepRun::new(context, plan, node, Slot::default())))
-        .take_while(|(_, step)| !step.scope.reads_changed && !step.secrecy.makes_secrets);
     let before = only_neighbour(plan, first, Direction::Incoming).filter(|&before| host_of(plan, before) == Some(host));
     let follows_no_change = before.is_some_and(|before| !context.journal.state().is_changed(&plan.graph()[before].id));
     let is_claimed = context.journal.state().claimed.contains_key(host);
-    if follows_no_change {
-        guards::ask_together(&*session, steps).await
-    } else if is_claimed {
-        bundle::make_together(session, steps).await
-    } else {
-        Leads::new()
+    let can_join = |lines: &[Line]| match follows_no_change {
+        true => guards::can_join(lines),
+        false => is_claimed && bundle::can_join(lines),
+    };
+    let mut steps = std::iter::successors(Some(first), |&node| next_in_line(plan, node))
+        .take_while(|&node| step_at(plan, node).is_some_and(|step| can_join(&step.body.routine.lines)))
+        .take_while(|&node| is_plain(context, plan, node))
+        .map(|node| (node, StepRun::new(context, plan, node, Slot::default())))
+        .take_while(|(_, step)| !step.scope.reads_changed && !step.secrecy.makes_secrets)
+        .peekable();
+    if steps.peek().is_none() {
+        return Leads::new();
+    }
+    match context.connect(id, host).await {
+        Ok(session) if follows_no_change => guards::ask_together(&*session, steps).await,
+        Ok(session) => bundle::make_together(session, steps).await,
+        Err(_) => Leads::new(),
     }
 }
 
