@@ -20,11 +20,12 @@ stage prepare on web {
     link "{{ host.dir }}/current", to: "app"
     remove "{{ host.dir }}/obsolete"
   }
-  # These four are sent together, and the two new files share their syncs.
+  # These five are sent together: a folder, a batch of new files, and a batch of edits.
   step folder { dir "{{ host.dir }}/etc" }
   step key { file "{{ host.dir }}/etc/keys/key", mode: "0600", content: "key\n" }
   step first { file "{{ host.dir }}/etc/list", content: "first\n" }
   step second { line "{{ host.dir }}/etc/list", "second" }
+  step third { line "{{ host.dir }}/etc/list", "third" }
 }
 stage release on web {
   rolling 1

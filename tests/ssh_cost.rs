@@ -75,8 +75,8 @@ fn plain_changes_share_a_round_trip_and_a_journal_sync_and_a_rerun_syncs_nothing
     // On a slow machine, what was read grows old and is read again a few times.
     assert_at_most("round trips", cost(&first, "round_trips"), 2 * COMMANDS + 12);
     assert_at_most("journal syncs", cost(&first, "journal_syncs"), COMMANDS + 6);
-    assert_at_most("programs on the host", programs, 5 * CHANGES);
-    assert_eq!(syncs, 139, "paths synced on the host: with fewer, a change may not be durable");
+    assert_at_most("programs on the host", programs, 3 * CHANGES);
+    assert_eq!(syncs, 112, "paths synced on the host: with fewer, a change may not be durable");
 
     let again = run(&sandbox, "h1");
     let (programs, syncs) = take_programs_and_syncs();

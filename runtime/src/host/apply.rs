@@ -1,6 +1,5 @@
-//! Carries out attempts at operations, in one request.
+//! Carries out an attempt at an operation, in one request.
 
-use std::collections::HashMap;
 use std::io;
 use std::sync::Arc;
 
@@ -9,7 +8,7 @@ use tokio::io::AsyncRead;
 
 use super::interface::{Answer, Attempt};
 use super::probe::KILL_PATIENCE;
-use super::render::{LARGEST_INLINE, Wrapping, as_new_file, new_files_call};
+use super::render::{LARGEST_INLINE, Wrapping};
 use super::session::Session;
 use super::tree::pack;
 use super::wire::{Call, Ending, Frame, Reply, last_line, printed};
@@ -31,39 +30,6 @@ impl Session {
             Work::Here(op) => Box::pin(self.attempt_here(attempt, op)).await,
             _ => self.attempt(attempt, op).await,
         }
-    }
-
-    pub async fn apply_in_order(&self, changes: &[(Attempt<'_>, &Op)]) -> Result<Vec<Answer>, Failure> {
-        locked(&self.shared.attempts).extend(changes.iter().map(|(attempt, _)| attempt.id.into()));
-        self.claim().await?;
-        let (mut calls, mut latest_at) = (Vec::new(), HashMap::new());
-        for run in changes.chunk_by(|(_, one), (_, next)| as_new_file(one).and(as_new_file(next)).is_some()) {
-            let mut earlier = None;
-            for (attempt, op) in run {
-                earlier = op.entry().and_then(|entry| latest_at.insert(&entry.path, attempt.id));
-            }
-            calls.push(match run {
-                [(attempt, op)] => {
-                    let call = self.render(op, &Wrapping::of(attempt, None), false).await?;
-                    Call::changing("k_bundled").arg(earlier.unwrap_or_default()).around(&call)
-                }
-                files => new_files_call(files).expect("only new files form a longer run"),
-            });
-        }
-        let Some(call) = calls.into_iter().reduce(Call::and) else { return Ok(Vec::new()) };
-        let mut lease = self.lease(false).await?;
-        let Ok(reply) = lease.shell.call(&call, &mut |_| false).await else {
-            changes.iter().for_each(|(_, op)| self.note_change(op, None));
-            lease.lose();
-            return Err(self.lost_link());
-        };
-        lease.give_back();
-        let mut answers = Vec::new();
-        for ((attempt, op), part) in changes.iter().zip(reply.into_parts()) {
-            self.note_change(op, Some(&part));
-            answers.push(self.answer(attempt, op, part).await);
-        }
-        Ok(answers)
     }
 
     pub(super) async fn attempt(&self, attempt: &Attempt<'_>, op: &Op) -> Result<CommandResult, Failure> {
@@ -111,12 +77,12 @@ impl Session {
         self.answer(attempt, op, reply).await
     }
 
-    fn lost_link(&self) -> Failure {
+    pub(super) fn lost_link(&self) -> Failure {
         let message = format!("the link to {} was lost before the end of the change was seen", self.target.name);
         Failure::of(FailureKind::OutcomeUnknown, message)
     }
 
-    async fn answer(&self, attempt: &Attempt<'_>, op: &Op, mut reply: Reply) -> Answer {
+    pub(super) async fn answer(&self, attempt: &Attempt<'_>, op: &Op, mut reply: Reply) -> Answer {
         if reply.has("out") || reply.has("err") {
             locked(&self.known).read_output.push(attempt.id.into());
         }
@@ -134,7 +100,7 @@ impl Session {
     }
 
     /// Keeps the cache true after an attempt, however it ended.
-    fn note_change(&self, op: &Op, reply: Option<&Reply>) {
+    pub(super) fn note_change(&self, op: &Op, reply: Option<&Reply>) {
         let (mut known, mut writes) = (locked(&self.known), locked(&self.shared.writes));
         let machine = known.greeting.as_ref().map(|greeting| greeting.machine.clone()).unwrap_or_default();
         known.facts = None;

@@ -1,6 +1,7 @@
 //! Hosts: the interface, a dry run's view through it, and the real thing, which is a shell and a state folder.
 
 mod apply;
+mod bundle;
 mod deadman;
 mod disk_full;
 mod facts;

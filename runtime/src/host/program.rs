@@ -25,6 +25,7 @@ pub(super) static CHANGING: LazyLock<String> = LazyLock::new(|| {
         include_str!("sh/parents.sh"),
         include_str!("sh/change.sh"),
         include_str!("sh/batch.sh"),
+        include_str!("sh/edits.sh"),
         include_str!("sh/remove.sh"),
         include_str!("sh/restore.sh"),
         include_str!("sh/setting.sh"),

@@ -82,29 +82,12 @@ impl Session {
 }
 
 /// The queue that a change of this path waits in. Paths share 65,536 of them, so that their files stay few.
-fn turn_of(path: &str) -> String {
+pub(super) fn turn_of(path: &str) -> String {
     key(&[path])[..4].into()
 }
 
-fn mode_of(op: &PathOp) -> String {
+pub(super) fn mode_of(op: &PathOp) -> String {
     op.mode.map(|mode| format!("{mode:04o}")).unwrap_or_default()
-}
-
-/// The change and its content, if `k_new_files` can make it.
-pub(super) fn as_new_file(op: &Op) -> Option<(&PathOp, &[u8], &str)> {
-    let Work::Path(change) = &op.0 else { return None };
-    let Edit::Write { content: Content::Bytes { bytes, sha256 }, validator: None } = &change.edit else { return None };
-    let is_new = change.before.status.is_none() && !change.before.is_kernel_setting();
-    (is_new && bytes.len() <= LARGEST_INLINE).then_some((change, bytes, sha256))
-}
-
-/// One call for several changes, if all of them make new files.
-pub(super) fn new_files_call(changes: &[(Attempt<'_>, &Op)]) -> Option<Call> {
-    changes.iter().try_fold(Call::changing("k_new_files"), |call, (attempt, op)| {
-        let (op, bytes, sha256) = as_new_file(op)?;
-        let call = call.args([attempt.id, &turn_of(&op.before.path), &op.change, &op.before.path]);
-        Some(call.args([&mode_of(op), &op.owner, sha256, &bytes.len().to_string(), &printf_format(bytes)]))
-    })
 }
 
 fn path_call(call: Call, op: &PathOp, unchecked: bool) -> Result<Call, Failure> {

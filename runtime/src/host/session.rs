@@ -44,6 +44,8 @@ pub(super) struct Known {
     pub greeting: Option<Arc<Login>>,
     pub owed: HashSet<String>,
     pub claimed: bool,
+    /// A batch of edits was left out, as all are where `cp` can't copy attributes or a file can't be renamed.
+    pub edits_singly: bool,
     /// Attempts whose output is still on the host although it has been read.
     pub read_output: Vec<String>,
     /// With the time of asking, on the clock of `Writes`.

@@ -152,7 +152,7 @@ k_download() {
 k_file() {
     k_select "$1" "$2"
     k_expected=$3 k_wanted_mode=$4 k_wanted_owner=$5 k_wanted_sum=$6 k_validator=$7
-    k_in_place='' k_syncer='' k_sent_size='' k_masked_mode=''
+    k_in_place='' k_must_rename='' k_syncer='' k_sent_size='' k_masked_mode=''
     if [ -f "$k_path" ] && [ ! -w "$k_folder" ]; then k_new=$k_run/new-$1 k_in_place=1; fi
     shift 7
     k_make_parents "$k_path" && "$@" && k_validate && k_replace_file || k_give_up || return
@@ -224,7 +224,7 @@ k_swap_content() {
         k_mount_points | grep -qxF -e "$k_path" || return
         true >"$k_complaints"
     fi
-    k_overwrite
+    [ -z "$k_must_rename" ] && k_overwrite
 }
 
 k_abandon_stale() {
@@ -263,12 +263,16 @@ k_dress_like_original() {
 # GNU cp carries over access lists and security labels, but only together with the mode. The new content must never have
 # the old, perhaps wider mode, so the mode is changed on an empty file in between.
 k_copy_attributes() {
-    set -- cp --attributes-only --preserve=all --no-preserve=timestamps,links
-    [ -n "$k_wanted_mode" ] || { "$@" "$k_path" "$k_new"; return; }
-    "$@" "$k_path" "$k_new.mode" && chmod "00$k_wanted_mode" "$k_new.mode" && "$@" "$k_new.mode" "$k_new"
+    [ -n "$k_wanted_mode" ] || { k_cp_attributes "$k_path" "$k_new"; return; }
+    k_cp_attributes "$k_path" "$k_new.mode" && chmod "00$k_wanted_mode" "$k_new.mode" &&
+        k_cp_attributes "$k_new.mode" "$k_new"
     k_code=$?
     rm -f "$k_new.mode"
     return "$k_code"
+}
+
+k_cp_attributes() {
+    cp --attributes-only --preserve=all --no-preserve=timestamps,links "$1" "$2"
 }
 
 k_back_up() {

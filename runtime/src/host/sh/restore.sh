@@ -1,12 +1,14 @@
 # shellcheck shell=sh disable=SC2015,SC2034,SC2154
 # Undoes the change of one path from its note, and tells how far a change got.
 
-# Sets k_how, k_before and k_after from the note's last whole entry. Fails if the change never began.
+# Sets k_how, k_before and k_after from the note's last whole entry, and k_lead if the change was in a batch of edits.
+# Fails if the change never began.
 k_read_note() {
-    k_how=''
+    k_how='' k_lead=''
     [ -e "$k_note" ] || { k_read_listed_note; return; }
     while IFS= read -r k_first && IFS= read -r k_second && IFS= read -r k_third; do
         k_how=$k_first k_before=$k_second k_after=$k_third
+        [ "$k_how" != with ] || k_lead=$k_second k_lead_change=$k_third
     done <"$k_note"
     [ -n "$k_how" ]
 }
@@ -39,7 +41,9 @@ k_compare() {
 k_settle_path() {
     k_select "$1" "$2"
     k_stand=before
-    if k_read_note; then k_compare || return; fi
+    if k_read_note; then
+        if [ -n "$k_lead" ]; then k_settle_edits; else k_compare; fi || return
+    fi
     case $k_stand in
         before)
             k_relist_parents
@@ -143,7 +147,7 @@ k_foresee() (
     k_pretended=$4 k_stand=before k_how='' k_before=''
     k_is_current
     if [ "$k_born" -gt "$5" ]; then k_say why "$(k_describe_loss "$2")"; exit; fi
-    if k_read_note; then k_compare || exit; fi
+    if k_read_note && { [ -z "$k_lead" ] || [ "$(k_judge_edits "$2")" != before ]; }; then k_compare || exit; fi
     if [ "$k_how" = remove ] && [ -d "$k_path" ] && k_exists "$k_backup" && k_was_made "$2"; then k_stand=after; fi
     k_say how "$k_how"
     k_say before "$k_before"

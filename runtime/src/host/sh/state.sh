@@ -131,14 +131,21 @@ k_sync() {
     sync "$@" "$k_run" ${k_owes:+"$k_state/owed"} ${k_earlier:+"$k_run/attempt-$k_earlier"}
 }
 
-# k_bundled EARLIER_ID k_attempt ARGUMENT...: one of several attempts in a request. If an earlier one changed the same
-# path, that one's end is made durable first: after a power cut, the path could no longer tell how it went.
-k_bundled() {
+# k_after_attempt EARLIER_ID FUNCTION ARGUMENT...: if an earlier attempt of the request changed the same path, its end is
+# made durable first: after a power cut, the path could no longer tell how it went.
+k_after_attempt() {
     k_earlier=$1
     shift
     "$@"
     set -- $?
     k_earlier=''
+    return "$1"
+}
+
+# k_part FUNCTION ARGUMENT...: one of several in a request, each with its own reply.
+k_part() {
+    "$@"
+    set -- $?
     k_say "part $1" && return "$1"
 }
 

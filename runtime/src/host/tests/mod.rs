@@ -1,7 +1,9 @@
 //! The races and crashes that a recipe can't stage, against real shells on this machine.
 
+mod batches;
+
 use std::fs;
-use std::os::unix::fs::{MetadataExt, PermissionsExt, symlink};
+use std::os::unix::fs::symlink;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
@@ -10,7 +12,7 @@ use kflow_lang::{Args, CommandResult, Value};
 use tempfile::TempDir;
 
 use super::session::Session;
-use super::{Attempt, Caller, Deadman, Hosts, Pool, Prefetch, ProbeOptions, Settled};
+use super::{Attempt, Caller, Deadman, Host, Hosts, Pool, Prefetch, ProbeOptions, Settled};
 use crate::action::{Change, Inspector, Op, Script, built_in};
 use crate::failure::{Failure, FailureKind};
 use crate::transport::{Local, Target};
@@ -88,10 +90,10 @@ async fn run(session: &Session, id: &str, script: &str) -> Result<CommandResult,
     session.apply(&attempt(id), &Op::script(Script::new(script))).await
 }
 
-async fn plan(session: &Session, verb: &str, args: &[(&str, &str)]) -> Vec<Change> {
+async fn plan(host: &dyn Host, verb: &str, args: &[(&str, &str)]) -> Vec<Change> {
     let action = built_in().into_iter().find(|action| action.signature().name == verb).unwrap();
     let args: Args = args.iter().map(|&(name, value)| (name.to_owned(), Value::from(value))).collect();
-    action.plan(&Inspector::new(session, &str::to_owned, false), &args).await.unwrap()
+    action.plan(&Inspector::new(host, &str::to_owned, false), &args).await.unwrap()
 }
 
 async fn plan_file(session: &Session, path: &str, content: &str) -> Change {
@@ -270,71 +272,6 @@ async fn commands_that_share_a_watcher_keep_their_own_deadlines() {
     }
 }
 
-/// Three new files, of which the second is in a folder that has to be made.
-async fn plan_new_files(session: &Session) -> Vec<Change> {
-    let mut changes = Vec::new();
-    for (path, mode) in [("out/a *", "0644"), ("out/deep/b", "0755"), ("out/c", "0640")] {
-        changes.extend(plan(session, "file", &[("path", path), ("content", path), ("mode", mode)]).await);
-    }
-    changes
-}
-
-fn in_order(changes: &[Change]) -> Vec<(Attempt<'_>, &Op)> {
-    ["0", "1", "2"].map(attempt).into_iter().zip(changes.iter().map(|change| &change.apply)).collect()
-}
-
-#[tokio::test]
-async fn new_files_that_are_made_together_are_undone_one_by_one() {
-    for machine in Machine::all() {
-        let (_hosts, session) = machine.sitting("run", 1);
-        let changes = plan_new_files(&session).await;
-        let answers = session.apply_in_order(&in_order(&changes)).await.unwrap();
-        assert_eq!(answers.iter().flatten().count(), 3);
-        for (path, mode) in [("out/a *", 0o644), ("out/deep/b", 0o755), ("out/c", 0o640)] {
-            assert_eq!(machine.read(path), path);
-            assert_eq!(fs::metadata(machine.file(path)).unwrap().mode() & 0o7777, mode);
-        }
-        assert!(plan_new_files(&session).await.is_empty());
-        for (number, change) in changes.iter().enumerate().rev() {
-            session.apply(&attempt(&format!("undo-{number}")), change.undo.as_ref().unwrap()).await.unwrap();
-        }
-        assert!(!machine.file("out").exists());
-    }
-}
-
-#[tokio::test]
-async fn new_files_stop_at_one_that_somebody_else_has_made() {
-    for machine in Machine::all() {
-        let (_hosts, session) = machine.sitting("run", 1);
-        let changes = plan_new_files(&session).await;
-        fs::create_dir_all(machine.file("out/deep")).unwrap();
-        fs::write(machine.file("out/deep/b"), "theirs").unwrap();
-        assert_eq!(session.apply_in_order(&in_order(&changes)).await.unwrap().len(), 1);
-        for (id, change) in [("1", &changes[1]), ("2", &changes[2])] {
-            assert_eq!(session.settle(id, change.undo.as_ref(), PATIENCE).await.unwrap(), Settled::NeverRan);
-        }
-        assert_eq!(machine.list("out"), ["a *", "deep"]);
-        assert_eq!((machine.list("out/deep").len(), machine.read("out/deep/b").as_str()), (1, "theirs"));
-    }
-}
-
-#[tokio::test]
-async fn a_shell_that_dies_among_new_files_leaves_each_to_be_settled() {
-    let machine = Machine::new("dash");
-    let (_hosts, session) = machine.sitting("run", 1);
-    let changes = plan_new_files(&session).await;
-    fs::write(machine.file("bin/mv"), "#!/bin/sh\n/bin/mv \"$@\"; kill -s KILL $PPID\n").unwrap();
-    fs::set_permissions(machine.file("bin/mv"), fs::Permissions::from_mode(0o755)).unwrap();
-    let (_hosts, session) = machine.sitting("run", 1);
-    assert_eq!(session.apply_in_order(&in_order(&changes)).await.unwrap_err().kind, FailureKind::OutcomeUnknown);
-    let expected = [Settled::Exited(CommandResult::default()), Settled::NeverRan, Settled::NeverRan];
-    for (number, expected) in expected.into_iter().enumerate() {
-        let undo = changes[number].undo.as_ref();
-        assert_eq!(session.settle(&number.to_string(), undo, PATIENCE).await.unwrap(), expected);
-    }
-    assert_eq!(machine.list("out"), ["a *"]);
-}
-
 #[tokio::test]
 async fn a_dead_mans_switch_is_either_disarmed_or_reverts() {
     for machine in Machine::all() {
@@ -376,7 +313,7 @@ async fn a_change_costs_one_round_trip_and_the_cache_follows_it() {
         let (hosts, session) = machine.sitting("run", 1);
         fs::write(machine.file("a"), "same").unwrap();
         let other_name = hosts.session(&alias("b"));
-        assert_eq!(plan(&other_name, "file", &[("path", "a"), ("content", "same")]).await.len(), 0);
+        assert_eq!(plan(&*other_name, "file", &[("path", "a"), ("content", "same")]).await.len(), 0);
         assert!(!machine.file("state").exists());
         session.claim().await.unwrap();
 
@@ -386,14 +323,14 @@ async fn a_change_costs_one_round_trip_and_the_cache_follows_it() {
             .await
             .unwrap();
         session.apply(&attempt("1"), &plan_file(&session, "new/b", "-x%s\\ \u{1}é'\n").await.apply).await.unwrap();
-        let line = plan(&session, "line", &[("path", "new/b"), ("text", "y")]).await.remove(0);
+        let line = plan(&*session, "line", &[("path", "new/b"), ("text", "y")]).await.remove(0);
         session.apply(&attempt("2"), &line.apply).await.unwrap();
         session.apply(&attempt("3"), &plan_file(&session, "a", "other").await.apply).await.unwrap();
         // On a machine slow enough, the cache has rightly aged.
         let aged = began.elapsed().as_secs() / 5;
         assert!((4..=4 + aged).contains(&(hosts.counts().round_trips - before)));
         assert_eq!(machine.read("new/b"), "-x%s\\ \u{1}é'\ny\n");
-        assert_eq!(plan(&other_name, "file", &[("path", "a"), ("content", "same")]).await.len(), 1);
+        assert_eq!(plan(&*other_name, "file", &[("path", "a"), ("content", "same")]).await.len(), 1);
     }
 }
 
