@@ -145,6 +145,22 @@ fn owners_mounts_and_other_file_systems_are_changed_and_restored() {
 }
 
 #[test]
+fn an_undo_restores_a_group_that_the_user_cant_give_or_fails() {
+    let accounts = Accounts::default().user("app", None, "/usr/sbin/nologin").user("ops", None, "/bin/sh").setup(
+        "cd /home/ops; install -d -o ops -g app -m 2755 shared; echo old | tee shared/conf >theirs
+         chown ops:app shared/conf theirs; chmod 640 shared/conf",
+    );
+    let sshd = Sshd::with_accounts("", &accounts);
+    let sandbox = Sandbox::with_sshd(&sshd);
+    let fail_after = |lines: &str| {
+        sandbox.run(&format!("host h1, user: \"ops\"\nstep it on h1 {{\n{lines}\ncheck `false`\n}}"), &[])
+    };
+    fail_after("line \"shared/conf\", \"one\"\nline \"shared/conf\", \"two\"").exits(1);
+    assert_eq!(sshd.ssh("ops@h1", "stat -c '%a %U:%G' shared/conf; cat shared/conf"), "640 ops:app\nold\n");
+    fail_after("link \"theirs\", to: \"shared/conf\"").exits(3).says("not permitted");
+}
+
+#[test]
 fn doas_and_su_make_the_login_root() {
     let root = "sed -i \"s|^root:[*]|root:$(openssl passwd -6 supreme)|\" /etc/shadow";
     let rules = "printf 'permit nopass trusted\\npermit asked\\n' >/etc/doas.conf";

@@ -89,7 +89,15 @@ impl Author<'_> {
 
     /// Lines of the kind that kflow sends together with those of the next steps.
     fn writes(&mut self) -> Vec<Line> {
-        (0..1 + self.dice.below(3)).flat_map(|_| self.piece_below(5, 0, 0)).collect()
+        let (count, folder) = (1 + self.dice.below(3), format!("w/a{}", self.area));
+        let edited = format!("{folder}/{}", self.dice.pick(&PATHS));
+        match self.dice.below(4) {
+            0 => (0..=count).map(|_| Line::Append(edited.clone(), self.name('l', 0))).collect(),
+            1 => (0..=count)
+                .map(|_| Line::File(format!("{folder}/n/{}", self.name('n', 0)), "new".into(), None))
+                .collect(),
+            _ => (0..count).flat_map(|_| self.piece_below(5, 0, 0)).collect(),
+        }
     }
 
     fn piece(&mut self, depth: usize, loops: usize) -> Vec<Line> {

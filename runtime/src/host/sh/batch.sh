@@ -44,7 +44,7 @@ k_conclude_write() {
         k_say exit "0 ok"
         k_say "part 0"
     else
-        rm -f "$k_note" "$k_backup" "$k_new"
+        rm -f "$k_note" "$k_note.whole" "$k_backup" "$k_new"
         k_remove_parents
         echo "exit 1 stale quiet" >>"$k_at"
     fi
@@ -76,7 +76,8 @@ k_new_files() {
 }
 
 k_stage_new_file() {
-    k_make_parents "$k_path" && k_inline "$1" "$k_sent_size" && k_unsynced=$k_unsynced$k_new$k_nl
+    ! k_exists "$k_path" && k_make_parents "$k_path" && k_inline "$1" "$k_sent_size" || return
+    k_unsynced=$k_unsynced$k_new$k_nl
 }
 
 k_note_new_file() {

@@ -221,7 +221,7 @@ k_swap_content() {
     fi
     if [ -z "$k_in_place" ]; then
         k_rename_into_place && return
-        k_mount_points | grep -qxF -e "$k_path" || return
+        [ -z "$k_must_rename" ] && k_mount_points | grep -qxF -e "$k_path" || return
         true >"$k_complaints"
     fi
     [ -z "$k_must_rename" ] && k_overwrite

@@ -1,4 +1,4 @@
-# shellcheck shell=sh disable=SC2015,SC2034,SC2154
+# shellcheck shell=sh disable=SC2015,SC2030,SC2031,SC2034,SC2154
 # A batch of edits of one file, which is replaced only once. Each edit has the content before it as its backup, and so is
 # undone like any change.
 #
@@ -53,7 +53,13 @@ k_judge_edits() (
 k_settle_edits() {
     k_stand=$(k_judge_edits "$k_path") || return
     case $k_stand in
-        before) rm -f "$k_folder.kflow-$k_lead_change" && k_record_edits "1 stale" ;;
+        before) k_cancel_edits ;;
         after) k_record_edits "0 ok" ;;
     esac
 }
+
+# Once its record has an end, settling the lead removes nothing.
+k_cancel_edits() (
+    k_select "$k_lead_change" "$k_path"
+    rm -f "$k_new" && k_record_edits "1 stale" && rm -f "$k_note" "$k_note.whole" "$k_backup"
+)

@@ -40,14 +40,20 @@ k_compare() {
 # k_settle_path CHANGE PATH: for an attempt that died.
 k_settle_path() {
     k_select "$1" "$2"
-    k_stand=before
-    if k_read_note; then
-        if [ -n "$k_lead" ]; then k_settle_edits; else k_compare; fi || return
-    fi
+    if ! k_read_note; then
+        k_stand=before
+    elif [ -n "$k_lead" ]; then
+        k_settle_edits
+    elif [ "$k_how:$k_before" = replace:absent ] && k_exists "$k_new"; then
+        # It was not renamed, so whatever is at the path is somebody else's.
+        k_stand=before
+    else
+        k_compare
+    fi || return
     case $k_stand in
         before)
             k_relist_parents
-            rm -f "$k_new" "$k_new.mode" "$k_note" "$k_run/new-$1"
+            rm -f "$k_note" "$k_backup" "$k_new" "$k_new.mode" "$k_run/new-$1"
             k_remove_parents
             k_say cancelled
             ;;
@@ -96,7 +102,7 @@ k_restore() {
     sync "$k_folder" 2>/dev/null
     k_relist_parents
     # Without its note, a repeated undo does nothing.
-    rm -rf "$k_note" "$k_new" "$k_backup" "$k_backup.part" "$k_run/new-$1"
+    rm -rf "$k_note" "$k_note.whole" "$k_new" "$k_backup" "$k_backup.part" "$k_run/new-$1"
     k_remove_parents
 }
 
@@ -129,13 +135,25 @@ k_copy_back() {
     k_fingerprint "$k_new" && [ "$k_is" = "$k_before" ] || k_fail "$k_complaint"
 }
 
+# A copy lacks an owner or group that its maker can't give, which the file at the path may still have.
+k_put_back_copy() {
+    k_attributes "$k_new" || return
+    if [ "${k_before#"$k_is"}" != "$k_before" ]; then
+        sync "$k_new" && k_rename_into_place
+    elif [ -L "$k_path" ]; then
+        sync "$k_new" && k_rename_into_place && k_put_back_attributes
+    else
+        k_put_back_content
+    fi
+}
+
 k_put_back_file() {
     rm -f "$k_new"
     if [ -L "$k_backup" ]; then
-        cp -a "$k_backup" "$k_new"
+        cp -a "$k_backup" "$k_new" && k_rename_into_place
     else
-        { ln "$k_backup" "$k_new" 2>/dev/null || k_copy_back; } && sync "$k_new"
-    fi && k_rename_into_place && return
+        { ln "$k_backup" "$k_new" 2>/dev/null || k_copy_back; } && k_put_back_copy
+    fi && return
     rm -f "$k_new"
     return 1
 }

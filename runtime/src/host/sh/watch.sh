@@ -1,14 +1,16 @@
 # shellcheck shell=sh disable=SC2015,SC2034,SC2154
 # The process beside a command that keeps its deadline, bounds its output files and passes on their latest lines.
 #
-# A watcher begins with a quarter of a second's sleep, so quick commands in a row share one: while it is sure to be asleep,
-# each adds itself to the file $k_handover, and the watcher takes up the last. If that has ended too, so does the watcher.
+# A watcher begins with a quarter of a second's sleep, so quick commands in a row share one: while it sleeps, each adds
+# itself to the file $k_handover, and the watcher takes up the last. If that has ended too, so does the watcher.
 
 k_watchers=0
 k_handover=''
 
+# It holds the file as descriptor 6 until it wakes, and can read it then even if a command has emptied /tmp.
 k_is_watcher_asleep() {
-    [ -n "$k_handover" ] && k_clock && [ "$k_now" -lt "$k_asleep_until" ]
+    # shellcheck disable=SC3013 # See change.sh.
+    [ -n "$k_handover" ] && [ "/proc/$k_watcher/fd/6" -ef "$k_handover" ]
 }
 
 k_begin_watch() {
@@ -16,9 +18,12 @@ k_begin_watch() {
         echo "$k_deadline:$k_live:$k_at" >>"$k_handover" && k_is_watcher_asleep && return
         k_stop_watcher
     fi
-    k_clock
-    k_watchers=$((k_watchers + 1)) k_asleep_until=$((k_now + 22))
+    k_watchers=$((k_watchers + 1))
     k_handover=${k_temp:+$k_temp/$k_watchers.handover}
+    { k_start_watcher; } 6<>"$k_handover" || { k_handover='' && k_start_watcher; }
+}
+
+k_start_watcher() {
     k_watch >/dev/null 4<&- &
     k_watcher=$!
 }
@@ -35,10 +40,12 @@ k_stop_watcher() {
 }
 
 k_take_over() {
-    [ -z "$k_handover" ] || while IFS=: read -r k_its_deadline k_its_live k_its_record; do
-        k_deadline=$k_its_deadline k_live=$k_its_live k_at=$k_its_record
-    done <"$k_handover"
+    [ -n "$k_handover" ] || return 0
     k_handover=''
+    exec 7<&6 6<&-
+    while IFS=: read -r k_its_deadline k_its_live k_its_record; do
+        k_deadline=$k_its_deadline k_live=$k_its_live k_at=$k_its_record
+    done <&7
 }
 
 k_watch() {

@@ -81,11 +81,14 @@ async fn a_shell_that_dies_among_new_files_leaves_each_to_be_settled() {
     let (_hosts, session) = machine.sitting("run", 1);
     let changes = plan_new_files(&session).await;
     die_at_rename(&machine, &changes, true).await;
+    // Somebody else makes the very file that the last change would have.
+    fs::write(machine.file("out/c"), "out/c").unwrap();
+    fs::set_permissions(machine.file("out/c"), fs::Permissions::from_mode(0o640)).unwrap();
     let expected = [Settled::Exited(CommandResult::default()), Settled::NeverRan, Settled::NeverRan];
     for (number, expected) in expected.into_iter().enumerate() {
         assert_eq!(settle(&session, &changes, number).await, expected);
     }
-    assert_eq!(machine.list("out"), ["a *"]);
+    assert_eq!(machine.list("out"), ["a *", "c"]);
 }
 
 /// The file at the start and after each edit. It passes through its first content again, which no single note can tell.
@@ -111,7 +114,13 @@ async fn settle_and_undo_edits(machine: &Machine, session: &Session, changes: &[
         undo(session, changes, number).await;
         assert_eq!((machine.read("out/conf").as_str(), mode(machine, "out/conf")), (CONTENTS[number], 0o604));
     }
+    assert_no_litter(machine);
+}
+
+fn assert_no_litter(machine: &Machine) {
     assert_eq!(machine.list("out"), ["conf"]);
+    let kept = machine.list("state/runs/run");
+    assert!(!kept.iter().any(|name| name.starts_with("backup-") || name.starts_with("change-")), "{kept:?}");
 }
 
 #[tokio::test]
@@ -174,11 +183,11 @@ async fn after_a_crash_all_edits_count_as_made_or_none_does() {
         let Some(Op(Work::Restore { path, change, epoch, .. })) = &changes[1].undo else { panic!("it is no restore") };
         let foreseen = Rewind::default().undo(&*session, path, change, *epoch).await.unwrap();
         assert!(foreseen.is_needless);
-        for number in 0..3 {
+        for number in [1, 0, 2] {
             assert_eq!(settle(&session, &changes, number).await, Settled::NeverRan);
             // As the resumed step would. The last content must not make the others pass for done.
             fs::write(machine.file("out/conf"), CONTENTS[3]).unwrap();
         }
-        assert_eq!(machine.list("out"), ["conf"]);
+        assert_no_litter(&machine);
     }
 }

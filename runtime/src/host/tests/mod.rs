@@ -35,6 +35,7 @@ impl Machine {
         let program = std::env::split_paths(&path).map(|folder| folder.join(shell)).find(|file| file.exists());
         let (program, bin) = (program.unwrap_or_else(|| panic!("these tests need {shell}")), root.path().join("bin"));
         fs::create_dir(&bin).unwrap();
+        fs::create_dir(root.path().join("tmp")).unwrap();
         if shell == "busybox" {
             assert!(
                 std::process::Command::new(program).args(["--install", "-s"]).arg(&bin).status().unwrap().success()
@@ -62,6 +63,7 @@ impl Machine {
 
     fn sitting(&self, run: &str, epoch: u64) -> (Pool, Arc<Session>) {
         let local = Local::default().env("PATH", &self.path).env("KFLOW_HOST_STATE_DIR", self.file("state"));
+        let local = local.env("TMPDIR", self.file("tmp"));
         let caller = Caller { recipe: "recipe".into(), exclusive: true, claims: Vec::new(), run: run.into(), epoch };
         let hosts = Pool::new(Arc::new(local.current_dir(self.root.path())), caller);
         let session = hosts.session(&alias("a"));
@@ -260,11 +262,13 @@ async fn commands_that_share_a_watcher_keep_their_own_deadlines() {
         let probe = async |script: &str, seconds| {
             session.sh(&Script::new(script), ProbeOptions { timeout: Duration::from_secs(seconds), watch: false }).await
         };
-        // The second loses its record, as a probe does that has printed.
-        for (id, quick) in [("a", "true"), ("b", "echo printed")] {
+        // A probe that has printed removes its files, and any command may.
+        let emptying = "rm -r tmp/*; sleep 30";
+        for (id, quick, slow) in [("a", "true", "sleep 30"), ("b", "echo printed", "sleep 30"), ("c", "true", emptying)]
+        {
             probe(quick, 120).await.unwrap();
             let timed = Attempt { timeout: Some(Duration::from_secs(1)), ..attempt(id) };
-            let failure = session.apply(&timed, &Op::script(Script::new("sleep 30"))).await.unwrap_err();
+            let failure = session.apply(&timed, &Op::script(Script::new(slow))).await.unwrap_err();
             assert_eq!(failure.kind, FailureKind::Timeout);
         }
         drop(probe("true", 1).await);

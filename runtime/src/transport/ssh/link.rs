@@ -24,6 +24,9 @@ const BUFFER: usize = 256 * 1024;
 const STDERR_PATIENCE: Duration = Duration::from_secs(2);
 const FAREWELL_PATIENCE: Duration = Duration::from_secs(1);
 
+/// Any of a few tunnels may be the last to keep its jump host's connection open, so each is charged for that.
+const CHARGED_TUNNELS: usize = 8;
+
 /// A terminal that passes every byte unchanged.
 #[rustfmt::skip]
 const RAW_MODES: &[(Pty, u32)] = &[
@@ -93,8 +96,7 @@ impl Connection for Link {
 
     fn descriptors(&self) -> usize {
         match (&self.carrier.jump, &self.carrier.proxy) {
-            // The jump host's link and this one count two.
-            (Some((_, tunnels)), _) if Arc::strong_count(tunnels) > 2 => 0,
+            (Some((_, tunnels)), _) if Arc::strong_count(tunnels) > 1 + CHARGED_TUNNELS => 0,
             (Some((jump, _)), _) => jump.descriptors(),
             (None, Some(_)) => MOST_DESCRIPTORS,
             (None, None) => 1,
