@@ -106,16 +106,14 @@ impl Apply {
                 Box::pin(health::sample(step)).await;
             }
             let ticket = Ticket {
-                key: at.key,
-                summary: summary.clone(),
                 nature,
                 way: self.way,
                 last: index + 1 == count,
                 bound: act.call.bind.is_some(),
                 secret: args.flag("secret") == Some(true),
                 lane: lane.clone(),
-                shows_diff: diff.is_some(),
                 deadman: self.deadman.as_mut().map(|deadman| (deadman, at.line.id)),
+                ..Ticket::plain(at.key, summary.clone(), diff.is_some())
             };
             let applied = attempt(step, ticket, &change).await?;
             lockout::notice(step, &change);

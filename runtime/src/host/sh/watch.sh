@@ -9,7 +9,7 @@ k_handover=''
 
 # It holds the file as descriptor 6 until it wakes, and can read it then even if a command has emptied /tmp.
 k_is_watcher_asleep() {
-    # shellcheck disable=SC3013 # See change.sh.
+    # shellcheck disable=SC3013 # Every shell has -ef.
     [ -n "$k_handover" ] && [ "/proc/$k_watcher/fd/6" -ef "$k_handover" ]
 }
 
