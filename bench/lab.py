@@ -14,7 +14,8 @@ import delay
 
 PORT, DELAYED_PORT, TRACED_PORT, SILENT_PORT = 2222, 2223, 2224, 2225
 DELAY_SECONDS = 0.020
-DESCRIPTORS = 1024
+# As prlimit takes them. Most systems set only the soft limit so low, and kflow can raise that.
+HARD_LIMIT, SOFT_LIMIT = "1024", "1024:"
 FORKS = ("clone", "clone3", "fork", "vfork")
 SYNCS = ("fsync", "fdatasync", "syncfs", "sync")
 
@@ -51,6 +52,7 @@ class Lab:
     def __init__(self, folder: Path, kflow: Path) -> None:
         self.folder = folder
         self.binary = kflow
+        self.descriptors = HARD_LIMIT
         self.known_hosts = folder / "known_hosts"
         self.identity = folder / "id"
         home = folder / "home"
@@ -101,8 +103,8 @@ class Lab:
         return fleet
 
     def kflow(self, fleet: Fleet, *arguments: str | Path) -> Command:
-        """kflow's command line, under the usual limit on descriptors."""
-        limit = ["prlimit", f"--nofile={DESCRIPTORS}", "env", f"KFLOW_STATE_DIR={fleet.root}/journal"]
+        """kflow's command line, under the limit on descriptors."""
+        limit = ["prlimit", f"--nofile={self.descriptors}", "env", f"KFLOW_STATE_DIR={fleet.root}/journal"]
         return [*limit, self.binary, *arguments]
 
     def time(self, command: Command, status: int = 0) -> Sample:

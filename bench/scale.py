@@ -6,25 +6,30 @@ import time
 from pathlib import Path
 
 import workload
-from lab import SILENT_PORT, Lab, Sample
+from lab import HARD_LIMIT, SILENT_PORT, SOFT_LIMIT, Lab, Sample
 from tables import heading, memory_ratio, peak, row, seconds, time_ratio
 from workload import FULL, SMALL
-
-ROUTES = {"direct": "", "through one jump host": "Host h*\n ProxyJump 127.0.0.1\n"}
 
 
 def run(lab: Lab, rounds: int) -> None:
     heading("Scale", "command", "100 hosts", "1,000 hosts", "growth in time", "growth in memory", "5,000 hosts")
     plan(lab, rounds)
-    for route, config in ROUTES.items():
-        pairs = [(converge(lab, 100, SMALL, config), converge(lab, 1000, SMALL, config)) for _ in range(rounds)]
-        most = "" if config else cell([converge(lab, 5000, SMALL)])
-        row(f"first run, 4 steps, {route}", *growth(*map(list, zip(*pairs, strict=True))), most)
+    lab.descriptors = SOFT_LIMIT
+    four_steps(lab, rounds, "direct, soft limit only")
+    lab.descriptors = HARD_LIMIT
+    four_steps(lab, rounds, "direct")
+    four_steps(lab, rounds, "through one jump host", "Host h*\n ProxyJump 127.0.0.1\n")
     row("first run, 40 steps", *growth([converge(lab, 100, FULL)], [converge(lab, 1000, FULL)]), "")
     fleet = lab.fleet(1000)
     dry_run = lab.time([*workload.kflow(lab, fleet), "--dry-run"])
     row("dry run, 40 steps", "", cell([dry_run]), "", "", "")
     hung_host(lab)
+
+
+def four_steps(lab: Lab, rounds: int, route: str, config: str = "") -> None:
+    pairs = [(converge(lab, 100, SMALL, config), converge(lab, 1000, SMALL, config)) for _ in range(rounds)]
+    most = "" if config else cell([converge(lab, 5000, SMALL)])
+    row(f"first run, 4 steps, {route}", *growth(*map(list, zip(*pairs, strict=True))), most)
 
 
 def cell(samples: list[Sample]) -> str:

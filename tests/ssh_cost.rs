@@ -101,8 +101,8 @@ fn more_hosts_than_descriptors_complete() {
     assert_eq!(ran.statuses().len(), 80);
 }
 
-/// The logins for a step on 48 hosts, with 44 descriptors left for connections.
-fn logins_with_few_descriptors(options: &str) -> u64 {
+/// The logins for a step on 48 hosts, under a limit that leaves 44 descriptors for connections.
+fn logins_with_few_descriptors(ulimit: &str, options: &str) -> u64 {
     let sshd = Sshd::start();
     let sandbox = Sandbox::with_sshd(&sshd);
     sandbox.recipe(&format!(
@@ -112,9 +112,10 @@ fn logins_with_few_descriptors(options: &str) -> u64 {
         "#,
         sandbox.path("").display()
     ));
-    let command = "ulimit -n 172 && exec \"$0\" run recipe.kf --json --jobs 4 --ssh-config \"$1\"";
+    let command = format!("ulimit {ulimit} 172 && exec \"$0\" run recipe.kf --json --jobs 4 --ssh-config \"$1\"");
     let mut limited = sandbox.program("sh");
-    let ran = Running::start(limited.args(["-c", command, env!("CARGO_BIN_EXE_kflow")]).arg(sshd.config())).wait().ok();
+    let ran =
+        Running::start(limited.args(["-c", &command, env!("CARGO_BIN_EXE_kflow")]).arg(sshd.config())).wait().ok();
     assert_eq!(ran.statuses().iter().filter(|(_, status)| status == "changed").count(), 48);
     cost(&ran, "connections")
 }
@@ -122,10 +123,15 @@ fn logins_with_few_descriptors(options: &str) -> u64 {
 #[test]
 fn a_fleet_that_nearly_fits_the_descriptors_logs_in_about_once_per_host() {
     // A login reserves two descriptors, so four at once leave 40 hosts connected. The others log in again to be released.
-    assert_at_most("logins", logins_with_few_descriptors(""), 48 + 8);
+    assert_at_most("logins", logins_with_few_descriptors("-n", ""), 48 + 8);
 }
 
 #[test]
 fn hosts_that_share_a_jump_connection_stay_connected_beyond_the_descriptors() {
-    assert_eq!(logins_with_few_descriptors(r#", jump: "127.0.0.1""#), 48);
+    assert_eq!(logins_with_few_descriptors("-n", r#", jump: "127.0.0.1""#), 48);
+}
+
+#[test]
+fn a_low_soft_limit_on_descriptors_is_raised() {
+    assert_eq!(logins_with_few_descriptors("-Sn", ""), 48);
 }
