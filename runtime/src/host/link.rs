@@ -133,14 +133,13 @@ impl Session {
     }
 
     async fn connect(&self) -> Result<Arc<Link>, LinkError> {
-        let (target, local) = (&self.target, Local::default());
-        let transport: &dyn Transport = if target.local { &local } else { &*self.shared.transport };
-        let descriptors = transport.login_descriptors(target, &target.ssh).min(MOST_DESCRIPTORS);
-        let mut room = self.shared.make_room(&self.this, descriptors).await;
-        let connection = if target.local {
-            local.connect(target).await?
-        } else {
-            transport.connect_with(target, &target.ssh).await?
+        let (target, transport) = (&self.target, &self.shared.transport);
+        let descriptors =
+            if target.local { MOST_DESCRIPTORS } else { transport.login_descriptors(target, &target.ssh) };
+        let mut room = self.shared.make_room(&self.this, descriptors.min(MOST_DESCRIPTORS)).await;
+        let connection = match target.local {
+            true => Local::default().connect(target).await?,
+            false => transport.connect_with(target, &target.ssh).await?,
         };
         drop(room.split(room.num_permits().saturating_sub(permits_for(connection.descriptors()))));
         self.shared.connections.fetch_add(1, Ordering::Relaxed);
