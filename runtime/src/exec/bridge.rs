@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use kflow_lang::{Command, EvalError, Fault, Plan, Probe, Value, World};
+use tokio::runtime::Handle;
 use tokio::sync::{mpsc, oneshot};
 
 use super::context::Context;
@@ -73,10 +74,17 @@ impl Bridge {
 
     fn ask(&self, host: Option<&str>, probe: Probe, as_condition: bool) -> Result<Value, Fault> {
         self.wanted_thread.store(true, Ordering::Relaxed);
+        let asks = self.asks.as_ref().ok_or(Fault::Cancelled)?;
         let (reply, answer) = oneshot::channel();
         let ask = Ask { host: host.map(String::from), probe, as_condition, reply };
-        self.asks.as_ref().ok_or(Fault::Cancelled)?.blocking_send(ask).map_err(|_| Fault::Cancelled)?;
-        answer.blocking_recv().map_err(|_| Fault::Cancelled)?
+        asks.blocking_send(ask).map_err(|_| Fault::Cancelled)?;
+        // What is sent just as the receiver is dropped stays in the channel, and its `reply` is never dropped.
+        Handle::current().block_on(async {
+            tokio::select! {
+                answer = answer => answer.unwrap_or(Err(Fault::Cancelled)),
+                () = asks.closed() => Err(Fault::Cancelled),
+            }
+        })
     }
 }
 
@@ -131,5 +139,21 @@ impl World for Bridge {
         if let Some(context) = &self.context {
             context.secrets.generate(text);
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_probe_that_outlasts_its_cancelled_evaluation_frees_the_thread() {
+        let (asks, mut asked) = mpsc::channel(1);
+        let bridge = Bridge { asks: Some(asks), ..Bridge::default() };
+        let thread = tokio::task::spawn_blocking(move || bridge.probe(None, Probe::Facts));
+        let _stranded = asked.recv().await.unwrap();
+        drop(asked);
+        let ended = tokio::time::timeout(Duration::from_secs(60), thread).await;
+        assert!(matches!(ended, Ok(Ok(Err(Fault::Cancelled)))));
     }
 }
