@@ -8,7 +8,7 @@ use super::session::Session;
 use super::wire::{Call, printf_format};
 use crate::failure::Failure;
 use crate::op::entry::Access;
-use crate::op::{Content, Edit, Op, PathOp, Work};
+use crate::op::{Op, PathOp, Work};
 use crate::sync::locked;
 
 type Member<'a> = (Attempt<'a>, &'a Op);
@@ -23,8 +23,8 @@ struct Write<'a> {
 impl<'a> Write<'a> {
     fn of(member: &Member<'a>) -> Option<Self> {
         let Work::Path(op) = &member.1.0 else { return None };
-        let Edit::Write { content: Content::Bytes { bytes, sha256 }, validator: None } = &op.edit else { return None };
-        (bytes.len() <= LARGEST_INLINE && !op.before.is_kernel_setting()).then_some(Self { op, bytes, sha256 })
+        let (bytes, sha256) = op.plain_content()?;
+        (bytes.len() <= LARGEST_INLINE).then_some(Self { op, bytes, sha256 })
     }
 
     fn is_new_file(&self) -> bool {

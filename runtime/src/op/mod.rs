@@ -132,6 +132,14 @@ impl Content {
 }
 
 impl PathOp {
+    /// The bytes and their SHA-256, if it writes an ordinary file from memory and runs no command.
+    pub fn plain_content(&self) -> Option<(&[u8], &str)> {
+        let Edit::Write { content: Content::Bytes { bytes, sha256 }, validator: None } = &self.edit else {
+            return None;
+        };
+        (!self.before.is_kernel_setting()).then_some((bytes, sha256))
+    }
+
     /// Whether all other paths, but for missing parents, stay as they were seen.
     pub fn touches_one_name(&self) -> bool {
         let has_other_names = self.before.shared_inode().is_some();

@@ -152,10 +152,10 @@ k_download() {
 k_file() {
     k_select "$1" "$2"
     k_expected=$3 k_wanted_mode=$4 k_wanted_owner=$5 k_wanted_sum=$6 k_validator=$7
-    k_in_place='' k_must_rename='' k_syncer='' k_sent_size='' k_masked_mode=''
+    k_in_place='' k_syncer='' k_sent_size='' k_masked_mode=''
     if [ -f "$k_path" ] && [ ! -w "$k_folder" ]; then k_new=$k_run/new-$1 k_in_place=1; fi
     shift 7
-    k_make_parents "$k_path" && "$@" && k_validate && k_replace_file || k_give_up || return
+    k_make_parents "$k_path" && "$@" && k_validate && k_prepare_swap && k_swap || k_give_up || return
     k_say now "$k_described:$k_path"
 }
 
@@ -177,13 +177,14 @@ k_quote() {
     printf "'%s'" "$(printf %s "$1" | sed "s/'/'\\\\''/g")"
 }
 
-k_replace_file() {
+# Makes the new file, the backup and the note durable. Sets k_in_place if a rename would lose something.
+k_prepare_swap() {
     k_take_turn "$k_queue" || return
-    if [ -f "$k_path" ]; then k_swap_content 5<"$k_path"; else k_swap_content; fi
+    if [ -f "$k_path" ]; then k_note_swap 5<"$k_path"; else k_note_swap; fi
 }
 
 # Descriptor 5 is the original, by which a file that another writer has renamed into its place is noticed.
-k_swap_content() {
+k_note_swap() {
     k_dressed=''
     if [ "$k_expected" != absent ] && [ -f "$k_path" ] && k_copy_attributes 2>/dev/null; then
         k_set_attributes "$k_new" "$k_wanted_mode" "$k_wanted_owner" && k_dressed=1 || return
@@ -206,7 +207,8 @@ k_swap_content() {
     k_after=$k_is
     if [ "$k_before" = absent ]; then
         k_write_note replace absent "$k_after" && k_sync "$k_new" "$k_note" || return
-        if k_exists "$k_path"; then k_abandon_stale; else k_rename_into_place; fi
+        k_in_place=''
+        ! k_exists "$k_path" || k_abandon_stale
         return
     fi
     # Only root can give a file away, so another user's file is written in place.
@@ -217,14 +219,16 @@ k_swap_content() {
     # shellcheck disable=SC3013 # POSIX has -ef and -nt since 2024, and every shell long before.
     if [ ! "$k_path" -ef /proc/self/fd/5 ] || { [ "$k_path" -nt "$k_backup" ] && [ "$k_path" -nt "$k_note" ]; }; then
         k_abandon_stale
-        return
     fi
+}
+
+k_swap() {
     if [ -z "$k_in_place" ]; then
         k_rename_into_place && return
-        [ -z "$k_must_rename" ] && k_mount_points | grep -qxF -e "$k_path" || return
+        k_mount_points | grep -qxF -e "$k_path" || return
         true >"$k_complaints"
     fi
-    [ -z "$k_must_rename" ] && k_overwrite
+    k_overwrite
 }
 
 k_abandon_stale() {

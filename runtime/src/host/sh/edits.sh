@@ -9,9 +9,9 @@ k_edits() {
     k_lead=$1 k_lead_change=$3 k_before=$k_expected
     k_each_write k_note_edit "$@"
     k_select "$k_lead_change" "$k_path"
-    k_note=$k_note.whole k_in_place='' k_must_rename=1 k_syncer=''
-    if [ "$k_passed" = "$k_writes" ] && k_with_lines "$k_unsynced" k_sync &&
-        k_inline "$k_content" "$k_sent_size" && k_replace_file; then
+    k_note=$k_note.whole k_in_place='' k_syncer=''
+    if [ "$k_passed" = "$k_writes" ] && k_with_lines "$k_unsynced" k_sync && k_inline "$k_content" "$k_sent_size" &&
+        k_prepare_swap && [ -z "$k_in_place" ] && k_rename_into_place; then
         k_made=${k_made%"$k_nl"}$k_described$k_nl
         k_record_edits "0 ok"
     else

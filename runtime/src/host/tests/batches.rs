@@ -22,11 +22,17 @@ fn mode(machine: &Machine, name: &str) -> u32 {
     fs::metadata(machine.file(name)).unwrap().mode() & 0o7777
 }
 
+fn put_double(machine: &Machine, program: &str, script: &str) -> PathBuf {
+    let double = machine.file(&format!("bin/{program}"));
+    fs::write(&double, format!("#!/bin/sh\n{script}\n")).unwrap();
+    fs::set_permissions(&double, fs::Permissions::from_mode(0o755)).unwrap();
+    double
+}
+
 /// Sends the changes to a shell that is killed just before or just after its first rename.
 async fn die_at_rename(machine: &Machine, changes: &[Change], renames: bool) {
-    let (double, rename) = (machine.file("bin/mv"), if renames { r#"/bin/mv "$@""# } else { "" });
-    fs::write(&double, format!("#!/bin/sh\n{rename}\nkill -s KILL $PPID\n")).unwrap();
-    fs::set_permissions(&double, fs::Permissions::from_mode(0o755)).unwrap();
+    let rename = if renames { r#"/bin/mv "$@""# } else { "" };
+    let double = put_double(machine, "mv", &format!("{rename}\nkill -s KILL $PPID"));
     let (_hosts, session) = machine.sitting("run", 1);
     assert_eq!(session.apply_in_order(&in_order(changes)).await.unwrap_err().kind, FailureKind::OutcomeUnknown);
     fs::remove_file(double).unwrap();
@@ -73,6 +79,18 @@ async fn new_files_stop_at_one_that_somebody_else_has_made() {
         assert_eq!(machine.list("out"), ["a *", "deep"]);
         assert_eq!((machine.list("out/deep").len(), machine.read("out/deep/b").as_str()), (1, "theirs"));
     }
+}
+
+#[tokio::test]
+async fn new_files_stop_at_one_that_appears_just_before_its_rename() {
+    let machine = Machine::new("dash");
+    put_double(&machine, "mv", r#"/bin/mv "$@" && printf theirs >out/deep/b"#);
+    let (_hosts, session) = machine.sitting("run", 1);
+    let changes = plan_new_files(&session).await;
+    assert_eq!(session.apply_in_order(&in_order(&changes)).await.unwrap().len(), 1);
+    assert_eq!(settle(&session, &changes, 1).await, Settled::NeverRan);
+    assert_eq!(machine.list("out"), ["a *", "deep"]);
+    assert_eq!((machine.list("out/deep").len(), machine.read("out/deep/b").as_str()), (1, "theirs"));
 }
 
 #[tokio::test]

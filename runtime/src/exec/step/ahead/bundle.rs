@@ -21,7 +21,7 @@ use crate::exec::step::settle;
 use crate::failure::{Failure, FailureKind};
 use crate::host::{self, Answer, Host, LARGEST_INLINE, preview_of};
 use crate::journal::record::{Attempt, End, Record, Unwinding};
-use crate::op::{Content, Edit, PathOp, Work};
+use crate::op::{Edit, PathOp, Work};
 
 /// The actions whose plan follows from their arguments and their one path.
 const VERBS: [&str; 5] = ["file", "dir", "line", "block", "edit"];
@@ -78,12 +78,11 @@ fn writing_action(line: &Line) -> Option<&Act> {
 
 /// The bytes that a change adds to the request, if it runs no command and changes nothing but its one path.
 fn weight(op: &PathOp) -> Option<usize> {
-    let bytes = match &op.edit {
-        Edit::Write { content: Content::Bytes { bytes, .. }, validator: None } => bytes.len(),
-        Edit::MakeFolder | Edit::Permit => 0,
-        _ => return None,
+    let bytes = match op.edit {
+        Edit::MakeFolder | Edit::Permit if !op.before.is_kernel_setting() => 0,
+        _ => op.plain_content()?.0.len(),
     };
-    (op.touches_one_name() && !op.before.is_kernel_setting()).then_some(bytes)
+    op.touches_one_name().then_some(bytes)
 }
 
 impl Bundle {
