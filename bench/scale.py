@@ -28,7 +28,7 @@ def run(lab: Lab, rounds: int) -> None:
 
 def four_steps(lab: Lab, rounds: int, route: str, config: str = "") -> None:
     pairs = [(converge(lab, 100, SMALL, config), converge(lab, 1000, SMALL, config)) for _ in range(rounds)]
-    most = "" if config else cell([converge(lab, 5000, SMALL)])
+    most = cell([converge(lab, 5000, SMALL, config)])
     row(f"first run, 4 steps, {route}", *growth(*map(list, zip(*pairs, strict=True))), most)
 
 

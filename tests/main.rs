@@ -45,6 +45,7 @@ mod signing_key;
 mod simulation;
 mod ssh_config;
 mod ssh_cost;
+mod ssh_descriptors;
 mod ssh_link;
 mod ssh_login;
 mod ssh_odd_servers;

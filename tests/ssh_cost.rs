@@ -4,7 +4,7 @@ use std::fs;
 
 use serde_json::Value;
 
-use crate::support::{Ran, Running, Sandbox, Sshd, output_of};
+use crate::support::{Ran, Sandbox, Sshd, output_of};
 
 const WORK: &str = include_str!("../bench/work/work.kf");
 const CHANGES: u64 = 40;
@@ -83,55 +83,4 @@ fn plain_changes_share_a_round_trip_and_a_journal_sync_and_a_rerun_syncs_nothing
     assert_at_most("round trips", cost(&again, "round_trips"), 5);
     assert_at_most("programs on the host", programs, 10);
     assert_eq!((cost(&again, "journal_syncs"), syncs), (0, 0));
-}
-
-#[test]
-fn more_hosts_than_descriptors_complete() {
-    let sshd = Sshd::start();
-    let sandbox = Sandbox::with_sshd(&sshd);
-    sandbox.recipe(
-        r#"
-        for n in 0..80 { host "node{{ n }}", address: "127.0.1.{{ n % 15 + 1 }}" }
-        step look on all { require exists("/") }
-        "#,
-    );
-    let mut limited = sandbox.program("sh");
-    limited.args(["-c", "ulimit -n 64 && exec \"$0\" run recipe.kf --json", env!("CARGO_BIN_EXE_kflow")]);
-    let ran = Running::start(&mut limited).wait().ok();
-    assert_eq!(ran.statuses().len(), 80);
-}
-
-/// The logins for a step on 48 hosts, under a limit that leaves 44 descriptors for connections.
-fn logins_with_few_descriptors(ulimit: &str, options: &str) -> u64 {
-    let sshd = Sshd::start();
-    let sandbox = Sandbox::with_sshd(&sshd);
-    sandbox.recipe(&format!(
-        r#"
-        for n in 0..48 {{ host "node{{{{ n }}}}", address: "127.0.1.{{{{ n % 15 + 1 }}}}"{options} }}
-        step make on all {{ dir "{}/{{{{ host.name }}}}" }}
-        "#,
-        sandbox.path("").display()
-    ));
-    let command = format!("ulimit {ulimit} 172 && exec \"$0\" run recipe.kf --json --jobs 4 --ssh-config \"$1\"");
-    let mut limited = sandbox.program("sh");
-    let ran =
-        Running::start(limited.args(["-c", &command, env!("CARGO_BIN_EXE_kflow")]).arg(sshd.config())).wait().ok();
-    assert_eq!(ran.statuses().iter().filter(|(_, status)| status == "changed").count(), 48);
-    cost(&ran, "connections")
-}
-
-#[test]
-fn a_fleet_that_nearly_fits_the_descriptors_logs_in_about_once_per_host() {
-    // A login reserves two descriptors, so four at once leave 40 hosts connected. The others log in again to be released.
-    assert_at_most("logins", logins_with_few_descriptors("-n", ""), 48 + 8);
-}
-
-#[test]
-fn hosts_that_share_a_jump_connection_stay_connected_beyond_the_descriptors() {
-    assert_eq!(logins_with_few_descriptors("-n", r#", jump: "127.0.0.1""#), 48);
-}
-
-#[test]
-fn a_low_soft_limit_on_descriptors_is_raised() {
-    assert_eq!(logins_with_few_descriptors("-Sn", ""), 48);
 }

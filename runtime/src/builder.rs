@@ -29,6 +29,7 @@ pub struct Builder {
     language: Language,
     actions: HashMap<String, Arc<dyn Action>>,
     transport: Option<Arc<dyn Transport>>,
+    spare_descriptors: usize,
     files: Files,
 }
 
@@ -36,7 +37,13 @@ impl Kflow {
     pub fn builder() -> Builder {
         let mut language = Language::new();
         kflow_stdlib::install(&mut language);
-        let empty = Builder { language, actions: HashMap::new(), transport: None, files: Files::default() };
+        let empty = Builder {
+            language,
+            actions: HashMap::new(),
+            transport: None,
+            spare_descriptors: 128,
+            files: Files::default(),
+        };
         action::built_in().into_iter().fold(empty, Builder::shared_action)
     }
 
@@ -72,6 +79,12 @@ impl Builder {
     /// How hosts are reached; by default SSH, set up as the user's `ssh` is. Local hosts never go through it.
     pub fn transport(self, transport: impl Transport + 'static) -> Self {
         Self { transport: Some(Arc::new(transport)), ..self }
+    }
+
+    /// How many of the process's file descriptors a run leaves to all but its connections and transfers; 128 by default.
+    /// kflow itself takes up to 16 of them.
+    pub fn spare_descriptors(self, count: usize) -> Self {
+        Self { spare_descriptors: count, ..self }
     }
 
     /// Adds a verb, which is checked, previewed, journaled and undone like the built-in ones.
@@ -115,7 +128,7 @@ impl Builder {
         Kflow {
             language: Arc::new(self.language),
             actions: Arc::new(self.actions),
-            backend: Arc::new(move |caller| Arc::new(Pool::new(routed.clone(), caller))),
+            backend: Arc::new(move |caller| Arc::new(Pool::new(routed.clone(), self.spare_descriptors, caller))),
             files: self.files,
             planned: None,
         }

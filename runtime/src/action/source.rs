@@ -1,6 +1,6 @@
 //! Files and folders on this machine, as the `source:` of a change.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::fs::{self, Metadata};
 use std::io::{self, Read};
 use std::os::unix::fs::MetadataExt;
@@ -21,21 +21,33 @@ type Version = (u64, u64, u64, i64, i64);
 
 /// Remembers hashes, so that a file is read for its hash once however many hosts get it.
 #[derive(Clone, Default)]
-pub(super) struct Sources(Arc<Mutex<HashMap<Version, String>>>);
+pub(super) struct Sources {
+    sums: Arc<Mutex<HashMap<Version, String>>>,
+    /// Held while a small file or a folder is open, so that any number of steps take one descriptor.
+    reading: Arc<Mutex<()>>,
+}
 
 impl Sources {
     /// A small file is read whole, so that its change can have a diff.
     pub async fn file(&self, path: &str) -> io::Result<Content> {
-        let found = tokio::fs::metadata(path).await?;
+        let (this, path) = (self.clone(), path.to_owned());
+        tokio::task::spawn_blocking(move || this.content(path)).await?
+    }
+
+    fn content(&self, path: String) -> io::Result<Content> {
+        let found = fs::metadata(&path)?;
         if !found.is_file() {
             return Err(io::Error::other("it is not a regular file"));
         }
         if found.len() <= LARGEST_DIFF {
-            return Ok(Content::bytes(tokio::fs::read(path).await?));
+            return self.in_turn(|| fs::read(path)).map(Content::bytes);
         }
-        let (this, path) = (self.clone(), path.to_owned());
-        let hash = move || Ok(Content::Local { sha256: this.hash(path.as_ref(), &found)?, size: found.len(), path });
-        tokio::task::spawn_blocking(hash).await?
+        Ok(Content::Local { sha256: self.hash(path.as_ref(), &found)?, size: found.len(), path })
+    }
+
+    fn in_turn<T>(&self, read: impl FnOnce() -> T) -> T {
+        let _turn = locked(&self.reading);
+        read()
     }
 
     /// All that a folder holds, by relative name, each folder before its content. Links are not followed.
@@ -45,10 +57,10 @@ impl Sources {
     }
 
     fn list(&self, folder: &Path, prefix: &str, entries: &mut Vec<(String, Status)>) -> io::Result<()> {
-        let mut children = fs::read_dir(folder)?.collect::<io::Result<Vec<_>>>()?;
-        children.sort_by_cached_key(fs::DirEntry::file_name);
-        for child in children {
-            let name = format!("{prefix}{}", one_line(child.file_name().as_ref())?);
+        // An entry would keep its folder open.
+        let names = || fs::read_dir(folder)?.map(|entry| Ok(entry?.file_name())).collect::<io::Result<BTreeSet<_>>>();
+        for own_name in self.in_turn(names)? {
+            let (name, child) = (format!("{prefix}{}", one_line(own_name.as_ref())?), folder.join(&own_name));
             let named = |error: io::Error| io::Error::other(format!("{name}: {error}"));
             let status = self.describe(&child).map_err(named)?;
             let is_folder = status.kind() == Kind::Folder;
@@ -57,18 +69,18 @@ impl Sources {
                 return Err(io::Error::other(format!("it holds more than {MOST_ENTRIES} files")));
             }
             if is_folder {
-                self.list(&child.path(), &format!("{name}/"), entries)?;
+                self.list(&child, &format!("{name}/"), entries)?;
             }
         }
         Ok(())
     }
 
-    fn describe(&self, child: &fs::DirEntry) -> io::Result<Status> {
-        let found = child.metadata()?;
+    fn describe(&self, child: &Path) -> io::Result<Status> {
+        let found = child.symlink_metadata()?;
         let mut status = Status::new(Kind::Special, found.mode(), Account::default(), Account::default());
         match status.kind() {
-            Kind::File => (status.size, status.sha256) = (found.len(), Some(self.hash(&child.path(), &found)?)),
-            Kind::Link => status.target = one_line(&fs::read_link(child.path())?)?.into(),
+            Kind::File => (status.size, status.sha256) = (found.len(), Some(self.hash(child, &found)?)),
+            Kind::Link => status.target = one_line(&fs::read_link(child)?)?.into(),
             Kind::Folder => {}
             Kind::Special => return Err(io::Error::other(format!("{} can't be copied", Kind::Special.noun()))),
         }
@@ -78,7 +90,7 @@ impl Sources {
     fn hash(&self, path: &Path, found: &Metadata) -> io::Result<String> {
         let version = (found.dev(), found.ino(), found.len(), found.ctime(), found.ctime_nsec());
         // The lock is kept while the file is read, so that other hosts wait for the hash.
-        let mut sums = locked(&self.0);
+        let mut sums = locked(&self.sums);
         if let Some(sum) = sums.get(&version) {
             return Ok(sum.clone());
         }

@@ -4,6 +4,7 @@ use std::io;
 use std::sync::Arc;
 
 use kflow_lang::CommandResult;
+use tempfile::{NamedTempFile, TempPath};
 use tokio::io::AsyncRead;
 
 use super::interface::{Answer, Attempt};
@@ -35,6 +36,9 @@ impl Session {
     pub(super) async fn attempt(&self, attempt: &Attempt<'_>, op: &Op) -> Result<CommandResult, Failure> {
         let marker = attempt.owes.map(|key| self.marker(key));
         let wrapping = Wrapping::of(attempt, marker.as_deref());
+        let uploads = matches!(op.0, Work::Tree(_)) || streams(op).is_some();
+        let mut lease = self.lease(false).await?;
+        let _room = if uploads { Some(self.shared.room_for_transfer().await) } else { None };
         let (call, upload) = match &op.0 {
             Work::Tree(tree) => {
                 let own = tree.clone();
@@ -48,8 +52,6 @@ impl Session {
             }
             _ => (self.render(op, &wrapping, false).await?, upload_of(op).await?),
         };
-        let uploads = upload.is_some();
-        let mut lease = self.lease(false).await?;
         locked(&self.known).owed.extend(marker);
 
         let mut live = LiveOutput { show: attempt.output, shown: [0; 2] };
@@ -127,21 +129,24 @@ impl Session {
         let Edit::Write { content: Content::Local { size, sha256, .. }, .. } = &write.edit else {
             unreachable!("`fetch` plans the write of a local file");
         };
+        let copy = self.download(from, *size).await?;
+        let content = Content::Local { path: copy.to_string_lossy().into(), size: *size, sha256: sha256.clone() };
+        let write = PathOp { edit: Edit::Write { content, validator: None }, ..write.clone() };
+        self.attempt_here(attempt, &Op(Work::Path(Box::new(write)))).await
+    }
+
+    async fn download(&self, from: &str, size: u64) -> Result<TempPath, Failure> {
         let no_room = |error: io::Error| {
             Failure::new(format!("can't fetch {from} into {} on this machine: {error}", std::env::temp_dir().display()))
                 .with_hint("free some space there, or set TMPDIR to another folder")
         };
-        let copy = tempfile::NamedTempFile::with_prefix("kflow-fetch-").map_err(no_room)?;
-        let mut sink = tokio::fs::File::from_std(copy.reopen().map_err(no_room)?);
         let call = Call::reading("k_read").args([from, &size.to_string()]).query();
         let mut lease = self.lease(false).await?;
-        let reply = lease.shell.download(&call, &mut sink).await.map_err(no_room)?;
+        let _room = self.shared.room_for_transfer().await;
+        let (file, copy) = NamedTempFile::with_prefix("kflow-fetch-").map_err(no_room)?.into_parts();
+        let reply = lease.shell.download(&call, &mut tokio::fs::File::from_std(file)).await.map_err(no_room)?;
         lease.give_back();
-        reply.checked(&format!("read {from}"))?;
-        let content =
-            Content::Local { path: copy.path().to_string_lossy().into(), size: *size, sha256: sha256.clone() };
-        let write = PathOp { edit: Edit::Write { content, validator: None }, ..write.clone() };
-        self.attempt_here(attempt, &Op(Work::Path(Box::new(write)))).await
+        reply.checked(&format!("read {from}")).map(|_| copy)
     }
 }
 

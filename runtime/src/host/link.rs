@@ -4,9 +4,9 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use tokio::sync::{OwnedSemaphorePermit, SemaphorePermit};
+use tokio::sync::SemaphorePermit;
 
-use super::pool::permits_for;
+use super::pool::Share;
 use super::session::Session;
 use super::shell::Shell;
 use super::start::StartError;
@@ -22,7 +22,7 @@ pub(super) struct Link {
     idle: Mutex<Vec<Shell>>,
     /// The server allows no more sessions on it.
     full: AtomicBool,
-    _room: OwnedSemaphorePermit,
+    _share: Share,
 }
 
 #[derive(Default)]
@@ -136,14 +136,14 @@ impl Session {
         let (target, transport) = (&self.target, &self.shared.transport);
         let descriptors =
             if target.local { MOST_DESCRIPTORS } else { transport.login_descriptors(target, &target.ssh) };
-        let mut room = self.shared.make_room(&self.this, descriptors.min(MOST_DESCRIPTORS)).await;
+        let mut share = self.shared.room_for_connection(&self.this, descriptors.min(MOST_DESCRIPTORS)).await;
         let connection = match target.local {
             true => Local::default().connect(target).await?,
             false => transport.connect_with(target, &target.ssh).await?,
         };
-        drop(room.split(room.num_permits().saturating_sub(permits_for(connection.descriptors()))));
+        share.shrink_to(connection.descriptors());
         self.shared.connections.fetch_add(1, Ordering::Relaxed);
-        let link = Arc::new(Link { connection, idle: Mutex::default(), full: AtomicBool::default(), _room: room });
+        let link = Arc::new(Link { connection, idle: Mutex::default(), full: AtomicBool::default(), _share: share });
         locked(&self.links).open.push(link.clone());
         Ok(link)
     }

@@ -32,21 +32,37 @@ pub(super) struct Shared {
     pub writes: Mutex<Writes>,
     /// The attempts of this sitting. The record of any other must be older than this sitting.
     pub attempts: Mutex<HashSet<String>>,
-    /// The file descriptors that connections may hold, in the unit of `permits_for`.
+    /// One for each connection, since even one that runs over another's descriptor takes memory.
+    seats: Arc<Semaphore>,
+    /// The file descriptors that connections and transfers may hold.
     room: Arc<Semaphore>,
+    /// Some for transfers alone, or busy connections could take all the room and wait for each other.
+    transfer_room: Arc<Semaphore>,
     connected: Mutex<Vec<Weak<Session>>>,
 }
 
-/// A connection that runs over another's descriptor still takes memory, so it counts as half of one.
-pub(super) fn permits_for(descriptors: usize) -> usize {
-    (2 * descriptors).max(1)
+/// The files of this machine that an upload or a download has open at a time.
+const TRANSFER_DESCRIPTORS: usize = 2;
+/// However few descriptors there are, a thousand hosts behind a jump host stay connected.
+const FEWEST_SEATS: usize = 1100;
+
+/// What an open connection takes from the pool.
+pub(super) struct Share {
+    _seat: OwnedSemaphorePermit,
+    descriptors: OwnedSemaphorePermit,
+}
+
+impl Share {
+    pub fn shrink_to(&mut self, descriptors: usize) {
+        drop(self.descriptors.split(self.descriptors.num_permits().saturating_sub(descriptors)));
+    }
 }
 
 impl Pool {
-    pub fn new(transport: Arc<dyn Transport>, caller: Caller) -> Pool {
-        // The rest of the program needs some too.
+    /// It leaves `spare` file descriptors to the rest of the program.
+    pub fn new(transport: Arc<dyn Transport>, spare: usize, caller: Caller) -> Pool {
         let descriptors = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
-        let room = descriptors.saturating_sub(128).clamp(32, 4096);
+        let room = descriptors.saturating_sub(spare as u64).clamp(32, 4096) as usize;
         let shared = Shared {
             transport,
             caller,
@@ -54,7 +70,9 @@ impl Pool {
             round_trips: AtomicU64::default(),
             writes: Mutex::default(),
             attempts: Mutex::default(),
-            room: Arc::new(Semaphore::new(permits_for(room as usize))),
+            seats: Arc::new(Semaphore::new(room.max(FEWEST_SEATS))),
+            room: Arc::new(Semaphore::new(room)),
+            transfer_room: Arc::new(Semaphore::new(2 * TRANSFER_DESCRIPTORS)),
             connected: Mutex::default(),
         };
         Pool { shared: Arc::new(shared), sessions: Mutex::default() }
@@ -119,11 +137,26 @@ impl Hosts for Pool {
 }
 
 impl Shared {
-    /// Waits for room for one more connection, closing those that have been idle longest.
-    pub async fn make_room(&self, session: &Weak<Session>, descriptors: usize) -> OwnedSemaphorePermit {
-        let permit = loop {
-            if let Ok(permit) = self.room.clone().try_acquire_many_owned(permits_for(descriptors) as u32) {
-                break permit;
+    pub async fn room_for_connection(&self, session: &Weak<Session>, descriptors: usize) -> Share {
+        let seat = self.make_room(&[&self.seats], 1).await;
+        let share = Share { _seat: seat, descriptors: self.make_room(&[&self.room], descriptors).await };
+        let mut connected = locked(&self.connected);
+        connected.retain(|other| !other.ptr_eq(session) && other.upgrade().is_some_and(|other| other.is_in_use()));
+        connected.push(session.clone());
+        share
+    }
+
+    /// The caller must have its shell already, so that whoever holds this room can finish.
+    pub async fn room_for_transfer(&self) -> OwnedSemaphorePermit {
+        self.make_room(&[&self.transfer_room, &self.room], TRANSFER_DESCRIPTORS).await
+    }
+
+    /// Waits for one of the rooms to have `count` free, closing the connections that have been idle longest.
+    async fn make_room(&self, rooms: &[&Arc<Semaphore>], count: usize) -> OwnedSemaphorePermit {
+        let take = |&room: &&Arc<Semaphore>| room.clone().try_acquire_many_owned(count as u32).ok();
+        loop {
+            if let Some(permit) = rooms.iter().find_map(take) {
+                return permit;
             }
             let connected: Vec<_> = locked(&self.connected).iter().filter_map(Weak::upgrade).collect();
             let idle = connected.into_iter().filter_map(|session| Some((session.idle_since()?, session)));
@@ -131,10 +164,6 @@ impl Shared {
                 Some((_, session)) => session.disconnect().await,
                 None => tokio::time::sleep(Duration::from_millis(50)).await,
             }
-        };
-        let mut connected = locked(&self.connected);
-        connected.retain(|other| !other.ptr_eq(session) && other.upgrade().is_some_and(|other| other.is_in_use()));
-        connected.push(session.clone());
-        permit
+        }
     }
 }

@@ -10,6 +10,7 @@ use kflow::transport::{Ssh, SshOptions};
 use kflow::{Builder, Kflow, Next, SavedRun, Store};
 
 use crate::args::Global;
+use crate::descriptors;
 use crate::refusal::Refusal;
 
 #[derive(Clone)]
@@ -45,7 +46,7 @@ impl Context {
     }
 
     pub fn kflow_over(&self, ssh: Ssh) -> Kflow {
-        let builder = Kflow::builder().transport(ssh);
+        let builder = Kflow::builder().transport(ssh).spare_descriptors(descriptors::spare());
         let builder = self.search_path.iter().cloned().fold(builder, Builder::search_folder);
         // For authors of the library: read `std` from a checkout, without a rebuild.
         match variable("KFLOW_STD_DIR") {

@@ -3,6 +3,7 @@
 mod args;
 mod command;
 mod context;
+mod descriptors;
 mod inputs;
 mod keyboard;
 mod located;
@@ -18,7 +19,6 @@ mod vault;
 use std::process::ExitCode;
 
 use clap::Parser;
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use crate::args::{Cli, Command};
 use crate::command::recover::Recovery;
@@ -26,7 +26,7 @@ use crate::context::Context;
 use crate::refusal::Refusal;
 
 fn main() -> ExitCode {
-    allow_more_descriptors();
+    descriptors::allow_more();
     let Cli { command, global } = Cli::parse();
     let context = Context::new(global);
     let json = command.prints_json();
@@ -54,16 +54,5 @@ fn dispatch(command: Command, context: &Context) -> Result<u8, Refusal> {
         Command::New { name } => command::new::new(context, &name),
         Command::Completions { shell } => command::shell_help::completions(shell),
         Command::Man { dir } => command::shell_help::man(dir),
-    }
-}
-
-/// The usual soft limit of 1,024 can't keep a thousand hosts connected. Each connection costs memory, so it rises little.
-fn allow_more_descriptors() {
-    const WANTED: u64 = 1280;
-    let limit = getrlimit(Resource::Nofile);
-    let allowed = limit.maximum.map_or(WANTED, |most| most.min(WANTED));
-    if limit.current.is_some_and(|current| current < allowed) {
-        // With fewer, hosts merely log in more often.
-        let _ = setrlimit(Resource::Nofile, Rlimit { current: Some(allowed), ..limit });
     }
 }

@@ -65,7 +65,7 @@ impl Machine {
         let local = Local::default().env("PATH", &self.path).env("KFLOW_HOST_STATE_DIR", self.file("state"));
         let local = local.env("TMPDIR", self.file("tmp"));
         let caller = Caller { recipe: "recipe".into(), exclusive: true, claims: Vec::new(), run: run.into(), epoch };
-        let hosts = Pool::new(Arc::new(local.current_dir(self.root.path())), caller);
+        let hosts = Pool::new(Arc::new(local.current_dir(self.root.path())), 0, caller);
         let session = hosts.session(&alias("a"));
         (hosts, session)
     }
