@@ -2,9 +2,19 @@
 
 use crate::support::{Ran, Running, Sandbox, Sshd};
 
-/// Runs a step's lines on each of some hosts, after shell commands that set its limits. `OUT` is a host's own folder.
+/// Runs the recipe after shell commands that set its limits.
+fn run_after(sandbox: &Sandbox, sshd: &Sshd, limits: &str, jobs: usize) -> Ran {
+    let command = format!("{limits} && exec \"$0\" run recipe.kf --json --jobs {jobs} --ssh-config \"$1\"");
+    let mut limited = sandbox.program("bash");
+    Running::start(limited.args(["-c", &command, env!("CARGO_BIN_EXE_kflow")]).arg(sshd.config())).wait().ok()
+}
+
+fn changed(ran: &Ran) -> usize {
+    ran.statuses().iter().filter(|(_, status)| status == "changed").count()
+}
+
+/// Runs a step's lines on each of some hosts. `OUT` is a host's own folder.
 fn run_limited(sandbox: &Sandbox, limits: &str, jobs: usize, (hosts, options): (usize, &str), lines: &str) -> Ran {
-    let sshd = Sshd::start();
     let lines = lines.replace("OUT", &sandbox.path("out/{{ host.name }}").to_string_lossy());
     sandbox.recipe(&format!(
         r#"
@@ -12,16 +22,13 @@ fn run_limited(sandbox: &Sandbox, limits: &str, jobs: usize, (hosts, options): (
         step work on all {{ {lines} }}
         "#
     ));
-    let command = format!("{limits} && exec \"$0\" run recipe.kf --json --jobs {jobs} --ssh-config \"$1\"");
-    let mut limited = sandbox.program("bash");
-    let ran =
-        Running::start(limited.args(["-c", &command, env!("CARGO_BIN_EXE_kflow")]).arg(sshd.config())).wait().ok();
-    assert_eq!(ran.statuses().iter().filter(|(_, status)| status == "changed").count(), hosts);
+    let ran = run_after(sandbox, &Sshd::start(), limits, jobs);
+    assert_eq!(changed(&ran), hosts);
     ran
 }
 
-fn logins_of_48_hosts(limits: &str, options: &str) -> u64 {
-    let ran = run_limited(&Sandbox::new(), limits, 4, (48, options), r#"dir "OUT""#);
+fn logins_of_36_hosts(limits: &str, options: &str) -> u64 {
+    let ran = run_limited(&Sandbox::new(), limits, 4, (36, options), r#"dir "OUT""#);
     ran.events_named("run_finished")[0]["cost"]["connections"].as_u64().unwrap()
 }
 
@@ -44,6 +51,22 @@ fn transfers_wait_for_descriptors() {
 }
 
 #[test]
+fn each_shell_of_a_local_host_is_counted() {
+    let (sshd, sandbox) = (Sshd::start(), Sandbox::new());
+    sandbox.recipe(
+        r#"
+        for n in 0..60 { host "node{{ n }}", address: "127.0.1.{{ n % 15 + 1 }}", groups: ["remote"] }
+        for n in 0..4 { host "desk{{ n }}", local: true }
+        stage connect on remote { step look { require exists("/") } }
+        stage work { parallel { for n in 0..4 {
+          step "wait{{ n }}" on remote.extract(8 * n, 8) { via hosts["desk{{ n }}"]; run `sleep 1`; rollback none }
+        } } }
+        "#,
+    );
+    assert_eq!(changed(&run_after(&sandbox, &sshd, "ulimit -n 100", 64)), 32);
+}
+
+#[test]
 fn inherited_descriptors_are_not_given_to_hosts() {
     let limits = r#"ulimit -n 128 && for n in {10..59}; do eval "exec $n</dev/null"; done"#;
     run_limited(&Sandbox::new(), limits, 4, (80, ""), r#"dir "OUT""#);
@@ -51,17 +74,17 @@ fn inherited_descriptors_are_not_given_to_hosts() {
 
 #[test]
 fn a_fleet_that_nearly_fits_the_descriptors_logs_in_about_once_per_host() {
-    // About 44 are left for connections, and four logins at once reserve two each. The others log in again to be released.
-    let logins = logins_of_48_hosts("ulimit -n 88", "");
-    assert!((49..=60).contains(&logins), "{logins} logins");
+    // Connections get 32, and four logins at once reserve two each. The others log in again to be released.
+    let logins = logins_of_36_hosts("ulimit -n 64", "");
+    assert!((37..=44).contains(&logins), "{logins} logins");
 }
 
 #[test]
 fn hosts_that_share_a_jump_connection_stay_connected_beyond_the_descriptors() {
-    assert_eq!(logins_of_48_hosts("ulimit -n 88", r#", jump: "127.0.0.1""#), 48);
+    assert_eq!(logins_of_36_hosts("ulimit -n 64", r#", jump: "127.0.0.1""#), 36);
 }
 
 #[test]
 fn a_low_soft_limit_on_descriptors_is_raised() {
-    assert_eq!(logins_of_48_hosts("ulimit -Sn 88", ""), 48);
+    assert_eq!(logins_of_36_hosts("ulimit -Sn 64", ""), 36);
 }

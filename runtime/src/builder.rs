@@ -82,7 +82,7 @@ impl Builder {
     }
 
     /// How many of the process's file descriptors a run leaves to all but its connections and transfers; 128 by default.
-    /// kflow itself takes up to 16 of them.
+    /// The journal and the files that a recipe reads come out of these too.
     pub fn spare_descriptors(self, count: usize) -> Self {
         Self { spare_descriptors: count, ..self }
     }

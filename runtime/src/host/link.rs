@@ -20,7 +20,7 @@ const RETRY_PAUSES: [Duration; 3] = [Duration::from_millis(200), Duration::from_
 pub(super) struct Link {
     connection: Arc<dyn Connection>,
     idle: Mutex<Vec<Shell>>,
-    /// The server allows no more sessions on it.
+    /// The server allows no more sessions on it. A local one has one shell, since each has pipes of its own.
     full: AtomicBool,
     _share: Share,
 }
@@ -143,7 +143,7 @@ impl Session {
         };
         share.shrink_to(connection.descriptors());
         self.shared.connections.fetch_add(1, Ordering::Relaxed);
-        let link = Arc::new(Link { connection, idle: Mutex::default(), full: AtomicBool::default(), _share: share });
+        let link = Arc::new(Link { connection, idle: Mutex::default(), full: target.local.into(), _share: share });
         locked(&self.links).open.push(link.clone());
         Ok(link)
     }

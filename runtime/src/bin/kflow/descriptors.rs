@@ -2,8 +2,11 @@
 
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
-/// For the library's own files, the runtime, signals and the terminal.
-const OWN: usize = 32;
+/// For the journal, a recipe's files, signals and the terminal.
+const OWN: usize = 24;
+/// For the moment in which one of the runtime's threads starts a program or reads a key.
+const FOR_EACH_CORE: usize = 4;
+const MOST_CORES: usize = 24;
 
 /// The usual soft limit of 1,024 can't keep a thousand hosts connected. Each connection costs memory, so it rises little.
 pub fn allow_more() {
@@ -18,5 +21,6 @@ pub fn allow_more() {
 
 /// How many can't go to hosts. The open ones include all that the parent process has passed on.
 pub fn spare() -> usize {
-    OWN + std::fs::read_dir("/dev/fd").map_or(OWN, Iterator::count)
+    let cores = std::thread::available_parallelism().map_or(1, usize::from).min(MOST_CORES);
+    OWN + FOR_EACH_CORE * cores + std::fs::read_dir("/dev/fd").map_or(OWN, Iterator::count)
 }

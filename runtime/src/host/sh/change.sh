@@ -225,7 +225,7 @@ k_note_swap() {
 k_swap() {
     if [ -z "$k_in_place" ]; then
         k_rename_into_place && return
-        k_mount_points | grep -qxF -e "$k_path" || return
+        [ "$k_before" != absent ] && k_mount_points | grep -qxF -e "$k_path" || return
         true >"$k_complaints"
     fi
     k_overwrite
