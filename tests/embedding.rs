@@ -1,8 +1,10 @@
 //! The library inside someone else's program.
 
 use std::sync::Arc;
+use std::time::Duration;
 
-use kflow::transport::Local;
+use async_trait::async_trait;
+use kflow::transport::{Connection, LinkError, Local, Target, Transport};
 use kflow::{Inputs, Kflow, Outcome, Verdict};
 
 use crate::support::Sandbox;
@@ -30,6 +32,29 @@ fn two_runs_share_a_process_on_either_kind_of_runtime() {
         let outcomes = builder.enable_all().build().unwrap().block_on(two_runs_at_once(Arc::new(Sandbox::new())));
         assert_eq!(outcomes.map(|outcome| outcome.verdict), [Verdict::Done; 2]);
     }
+}
+
+/// Like SSH, which looks up a host's name on one of tokio's blocking threads.
+struct Resolving(Local);
+
+#[async_trait]
+impl Transport for Resolving {
+    async fn connect(&self, target: &Target) -> Result<Arc<dyn Connection>, LinkError> {
+        tokio::task::spawn_blocking(|| ()).await.unwrap();
+        self.0.connect(target).await
+    }
+}
+
+#[test]
+fn a_probe_keeps_no_blocking_thread_from_its_own_login() {
+    let sandbox = Sandbox::new();
+    let local = Local::default().env("KFLOW_HOST_STATE_DIR", sandbox.path("host-state"));
+    let kflow = Kflow::builder().transport(Resolving(local)).build();
+    let text = "host h, address: \"192.0.2.1\"\nstep look on h { require sh(`true`).ok }";
+    let run = kflow.run(kflow.load_text("look.kf", text).unwrap().plan(Inputs::new()).unwrap());
+    let runtime = tokio::runtime::Builder::new_current_thread().max_blocking_threads(1).enable_all().build().unwrap();
+    let outcome = runtime.block_on(async { tokio::time::timeout(Duration::from_secs(120), run).await });
+    assert_eq!(outcome.unwrap().unwrap().verdict, Verdict::Done);
 }
 
 #[test]

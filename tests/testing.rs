@@ -115,6 +115,16 @@ fn answers_go_by_turn_and_time_is_simulated() {
 }
 
 #[test]
+fn a_watch_samples_during_a_slow_probe() {
+    let text = r#"test "t" {
+  stage s { watch w { check `ping`, every: 1m }; step x { require `slow` } }
+  given { answer `slow`, takes: 10m + 30s; answer `ping` { state.pings = turn } }
+  expect machines.local.state.pings >= 11 && outcome.duration < 11m
+}"#;
+    assert_ends(&test(text, &[]), 0, &[]);
+}
+
+#[test]
 fn a_run_can_crash_and_be_resumed_or_rolled_back() {
     let text = r#"test "t" {
   host a

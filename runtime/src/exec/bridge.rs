@@ -1,13 +1,12 @@
 //! What an expression can ask of the run: outputs, and probes that the step's task carries out.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 use kflow_lang::{Command, EvalError, Fault, Plan, Probe, Value, World};
-use tokio::runtime::Handle;
-use tokio::sync::{mpsc, oneshot};
 
+use super::apart::{Ask, Asker};
 use super::context::Context;
 use crate::event::Status;
 use crate::failure::{Failure, FailureKind};
@@ -15,13 +14,6 @@ use crate::secret::Sealed;
 
 /// A longer evaluation would hold up other steps, and the signal that is meant to stop it.
 pub(super) const IN_PLACE: Duration = Duration::from_millis(100);
-
-pub(super) struct Ask {
-    pub host: Option<String>,
-    pub probe: Probe,
-    pub as_condition: bool,
-    pub reply: oneshot::Sender<Result<Value, Fault>>,
-}
 
 pub(super) fn failure_of(plan: &Plan, error: EvalError) -> Failure {
     let failure = match error.fault {
@@ -35,8 +27,9 @@ pub(super) fn failure_of(plan: &Plan, error: EvalError) -> Failure {
 /// The run as an expression sees it.
 #[derive(Default)]
 pub(super) struct Bridge {
-    context: Option<Arc<Context>>,
-    asks: Option<mpsc::Sender<Ask>>,
+    /// A cancelled evaluation may take a moment to end, and must not keep the journal locked meanwhile.
+    context: Weak<Context>,
+    asker: Option<Asker>,
     /// Until when it may keep one of the runtime's own threads.
     deadline: Option<Instant>,
     wanted_thread: AtomicBool,
@@ -45,16 +38,20 @@ pub(super) struct Bridge {
 
 impl Bridge {
     pub fn without_probes(context: &Arc<Context>) -> Arc<Self> {
-        Arc::new(Self { context: Some(context.clone()), ..Self::default() })
+        Arc::new(Self { context: Arc::downgrade(context), ..Self::default() })
     }
 
     /// For a first try, on the step's own task.
     pub fn in_place(context: &Arc<Context>) -> Arc<Self> {
-        Arc::new(Self { context: Some(context.clone()), deadline: Some(Instant::now() + IN_PLACE), ..Self::default() })
+        Arc::new(Self {
+            context: Arc::downgrade(context),
+            deadline: Some(Instant::now() + IN_PLACE),
+            ..Self::default()
+        })
     }
 
-    pub fn asking(context: &Arc<Context>, asks: mpsc::Sender<Ask>) -> Arc<Self> {
-        Arc::new(Self { context: Some(context.clone()), asks: Some(asks), ..Self::default() })
+    pub fn asking(context: Weak<Context>, asker: Asker) -> Arc<Self> {
+        Arc::new(Self { context, asker: Some(asker), ..Self::default() })
     }
 
     /// It has been cancelled because it probes, or takes long.
@@ -74,17 +71,7 @@ impl Bridge {
 
     fn ask(&self, host: Option<&str>, probe: Probe, as_condition: bool) -> Result<Value, Fault> {
         self.wanted_thread.store(true, Ordering::Relaxed);
-        let asks = self.asks.as_ref().ok_or(Fault::Cancelled)?;
-        let (reply, answer) = oneshot::channel();
-        let ask = Ask { host: host.map(String::from), probe, as_condition, reply };
-        asks.blocking_send(ask).map_err(|_| Fault::Cancelled)?;
-        // What is sent just as the receiver is dropped stays in the channel, and its `reply` is never dropped.
-        Handle::current().block_on(async {
-            tokio::select! {
-                answer = answer => answer.unwrap_or(Err(Fault::Cancelled)),
-                () = asks.closed() => Err(Fault::Cancelled),
-            }
-        })
+        self.asker.as_ref().ok_or(Fault::Cancelled)?.ask(Ask { host: host.map(String::from), probe, as_condition })
     }
 }
 
@@ -99,7 +86,7 @@ impl World for Bridge {
     }
 
     fn output(&self, node: &str, name: &str) -> Result<Value, Fault> {
-        let context = self.context.as_ref().ok_or(Fault::Cancelled)?;
+        let context = self.context.upgrade().ok_or(Fault::Cancelled)?;
         let state = context.journal.state();
         // The host's own rollback blocks still read the steps that are undone after them.
         if state.is_forfeit(node) && !state.is_done(node) {
@@ -122,7 +109,7 @@ impl World for Bridge {
     }
 
     fn lasting_password(&self, path: &str, length: usize) -> Result<String, Fault> {
-        let context = self.context.as_ref().ok_or(Fault::Cancelled)?;
+        let context = self.context.upgrade().ok_or(Fault::Cancelled)?;
         let may_store = !context.purpose.changes_nothing() && !context.hosts.is_simulated();
         context.passwords.get(path, length, may_store).map_err(Fault::Failed)
     }
@@ -132,28 +119,12 @@ impl World for Bridge {
         if is_late {
             self.wanted_thread.store(true, Ordering::Relaxed);
         }
-        is_late || self.asks.as_ref().is_some_and(mpsc::Sender::is_closed)
+        is_late || self.asker.as_ref().is_some_and(Asker::is_cancelled)
     }
 
     fn secret(&self, text: &str) {
-        if let Some(context) = &self.context {
+        if let Some(context) = self.context.upgrade() {
             context.secrets.generate(text);
         }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[tokio::test]
-    async fn a_probe_that_outlasts_its_cancelled_evaluation_frees_the_thread() {
-        let (asks, mut asked) = mpsc::channel(1);
-        let bridge = Bridge { asks: Some(asks), ..Bridge::default() };
-        let thread = tokio::task::spawn_blocking(move || bridge.probe(None, Probe::Facts));
-        let _stranded = asked.recv().await.unwrap();
-        drop(asked);
-        let ended = tokio::time::timeout(Duration::from_secs(60), thread).await;
-        assert!(matches!(ended, Ok(Ok(Err(Fault::Cancelled)))));
     }
 }

@@ -7,9 +7,9 @@ use kflow_lang::{
     ActionCall, Args, CommandResult, Env, EvalError, Expr, Fault, Frame, Locals, Plan, Probe, Span, Tested, Uses,
     Value, World,
 };
-use tokio::sync::{mpsc, oneshot};
 
-use super::bridge::{Ask, Bridge, failure_of};
+use super::apart::{Apart, Ask};
+use super::bridge::{Bridge, failure_of};
 use super::context::Context;
 use super::forecast::Outlook;
 use crate::failure::Failure;
@@ -137,24 +137,22 @@ impl Evaluator {
                 return result.map_err(|error| failure_of(&self.plan, error));
             }
         }
-        // Dropping this future closes the channel, which ends the thread.
-        let (asks, mut asked) = mpsc::channel(1);
-        let (finish, mut finished) = oneshot::channel();
-        let bridge = Bridge::asking(&self.context, asks);
-        let (plan, frame, world) = (self.plan.clone(), self.frame.clone(), bridge.clone());
-        // A simulated clock stands still while one of tokio's own threads is at work.
-        tokio::task::spawn_blocking(move || drop(finish.send(job(&plan, &frame, world))));
+        let (context, plan, frame) = (Arc::downgrade(&self.context), self.plan.clone(), self.frame.clone());
+        let apart = Apart::start(move |asker| {
+            let bridge = Bridge::asking(context, asker);
+            (job(&plan, &frame, bridge.clone()), bridge.read_hidden())
+        });
+        let apart = apart.map_err(|error| {
+            Failure::new(format!("can't start a thread for this expression: {error}")).with_hint("lower `--jobs`")
+        })?;
         let mut probe_failure = None;
-        let result = loop {
-            tokio::select! {
-                Some(Ask { host, probe, as_condition, reply }) = asked.recv() => {
-                    let answer = Box::pin(self.serve(host, probe, as_condition)).await;
-                    drop(reply.send(answer.map_err(|failure| Fault::Failed(probe_failure.insert(failure).message.clone()))));
-                }
-                result = &mut finished => break result.map_err(|_| Failure::new("a function of this expression panicked"))?,
-            }
-        };
-        self.read_hidden |= bridge.read_hidden();
+        while let Some(Ask { host, probe, as_condition }) = apart.next_ask(self.context.hosts.is_simulated()).await {
+            let answer = Box::pin(self.serve(host, probe, as_condition)).await;
+            apart.answer(answer.map_err(|failure| Fault::Failed(probe_failure.insert(failure).message.clone())));
+        }
+        let (result, read_hidden) =
+            apart.result().ok_or_else(|| Failure::new("a function of this expression panicked"))?;
+        self.read_hidden |= read_hidden;
         if let Some(failed) = self.last.as_ref().filter(|last| result.is_err() && last.code != 0) {
             self.complaint = printed(failed);
         }

@@ -1,6 +1,7 @@
 //! Carries out a plan: forward, backward, as a preview or as a rehearsal.
 
 mod ad_hoc;
+mod apart;
 mod bridge;
 mod condition;
 mod context;

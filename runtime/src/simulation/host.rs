@@ -114,8 +114,7 @@ impl Host for Simulated {
         self.reach(|_| Ok(()))?;
         let reply = self.simulation.respond(&self.name, script, true)?;
         if !reply.takes.is_zero() {
-            // A paused clock does not move by itself while an expression's thread waits for this.
-            tokio::time::advance(reply.takes.min(options.timeout)).await;
+            tokio::time::sleep(reply.takes.min(options.timeout)).await;
         }
         if reply.takes > options.timeout {
             Err(timed_out("the probe timed out", options.timeout))

@@ -49,6 +49,10 @@ impl Hosts for Previews {
         self.real.is_connected(host)
     }
 
+    fn is_simulated(&self) -> bool {
+        self.real.is_simulated()
+    }
+
     fn forget(&self) {
         self.real.forget();
     }
