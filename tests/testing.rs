@@ -125,6 +125,16 @@ fn a_watch_samples_during_a_slow_probe() {
 }
 
 #[test]
+fn time_passes_between_tries_that_have_no_pause() {
+    let text = r#"test "t" {
+  stage s { watch w { check `ping`, every: 0s }; step x { check `up`, within: 1s, every: 0s } }
+  given { answer `up`, code: 1; answer `ping` }
+  expect outcome.exit == 1 && outcome.duration >= 1s
+}"#;
+    assert_ends(&test(text, &[]), 0, &[]);
+}
+
+#[test]
 fn a_run_can_crash_and_be_resumed_or_rolled_back() {
     let text = r#"test "t" {
   host a

@@ -58,7 +58,7 @@ impl Evaluator {
     async fn poll(&mut self, check: &Check, show_values: bool) -> Result<(), Failure> {
         // With no host to ask, a second try would find what the first did.
         let within = self.duration(check.within.as_ref()).await?.filter(|_| self.context.purpose != Purpose::Offline);
-        let every = self.duration(check.every.as_ref()).await?;
+        let every = self.interval(check.every.as_ref()).await?;
         // A dry run changes nothing, so it has no reason to see whether a state lasts.
         let holds = self.duration(check.holds.as_ref()).await?.filter(|_| self.outlook.is_none()).unwrap_or_default();
         let (begun, timeout) = (Instant::now(), self.timeout);

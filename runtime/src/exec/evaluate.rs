@@ -105,6 +105,11 @@ impl Evaluator {
         self.typed(expr, "a duration such as 30s", Value::as_duration).await
     }
 
+    /// The pause between two tries. Without any, a simulated clock would never move.
+    pub async fn interval(&mut self, expr: Option<&Expr>) -> Result<Option<Duration>, Failure> {
+        Ok(self.duration(expr).await?.map(|pause| pause.max(Duration::from_millis(1))))
+    }
+
     pub async fn count(&mut self, expr: Option<&Expr>) -> Result<Option<u64>, Failure> {
         self.typed(expr, "a whole number, 0 or more", |value| value.as_int()?.try_into().ok()).await
     }

@@ -133,7 +133,7 @@ struct Sampler {
 
 impl Sampler {
     async fn new(mut eval: Evaluator, check: &WatchCheck) -> Result<Self, Failure> {
-        let every = eval.duration(check.every.as_ref()).await?.unwrap_or(DEFAULT_EVERY);
+        let every = eval.interval(check.every.as_ref()).await?.unwrap_or(DEFAULT_EVERY);
         let tolerate = eval.count(check.tolerate.as_ref()).await?.unwrap_or(0);
         (eval.watching, eval.timeout) = (true, every.max(SAMPLE_TIMEOUT));
         let (id, host) = (eval.id.clone(), eval.target.clone());
