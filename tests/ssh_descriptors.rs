@@ -13,6 +13,10 @@ fn changed(ran: &Ran) -> usize {
     ran.statuses().iter().filter(|(_, status)| status == "changed").count()
 }
 
+fn logins(ran: &Ran) -> u64 {
+    ran.events_named("run_finished")[0]["cost"]["connections"].as_u64().unwrap()
+}
+
 /// Runs a step's lines on each of some hosts. `OUT` is a host's own folder.
 fn run_limited(sandbox: &Sandbox, limits: &str, jobs: usize, (hosts, options): (usize, &str), lines: &str) -> Ran {
     let lines = lines.replace("OUT", &sandbox.path("out/{{ host.name }}").to_string_lossy());
@@ -28,8 +32,7 @@ fn run_limited(sandbox: &Sandbox, limits: &str, jobs: usize, (hosts, options): (
 }
 
 fn logins_of_36_hosts(limits: &str, options: &str) -> u64 {
-    let ran = run_limited(&Sandbox::new(), limits, 4, (36, options), r#"dir "OUT""#);
-    ran.events_named("run_finished")[0]["cost"]["connections"].as_u64().unwrap()
+    logins(&run_limited(&Sandbox::new(), limits, 4, (36, options), r#"dir "OUT""#))
 }
 
 #[test]
@@ -63,7 +66,24 @@ fn each_shell_of_a_local_host_is_counted() {
         } } }
         "#,
     );
-    assert_eq!(changed(&run_after(&sandbox, &sshd, "ulimit -n 100", 64)), 32);
+    assert_eq!(changed(&run_after(&sandbox, &sshd, "ulimit -n 112", 64)), 32);
+}
+
+#[test]
+fn a_local_watch_gets_its_shell_while_steps_hold_every_descriptor() {
+    let (sshd, sandbox) = (Sshd::start(), Sandbox::new());
+    sandbox.recipe(
+        r#"
+        stage work {
+          watch all_began { check `test "$(ls | grep -c ^began)" != 8 || touch seen` }
+          parallel { for n in 0..8 {
+            step "wait{{ n }}" { timeout 2m; rollback none; run `touch began{{ n }}; until test -e seen; do sleep 0.1; done` }
+          } }
+        }
+        "#,
+    );
+    let ran = run_after(&sandbox, &sshd, "ulimit -n 64", 64);
+    assert_eq!((changed(&ran), logins(&ran)), (8, 1));
 }
 
 #[test]

@@ -20,7 +20,7 @@ const RETRY_PAUSES: [Duration; 3] = [Duration::from_millis(200), Duration::from_
 pub(super) struct Link {
     connection: Arc<dyn Connection>,
     idle: Mutex<Vec<Shell>>,
-    /// The server allows no more sessions on it. A local one has one shell, since each has pipes of its own.
+    /// The server allows no more sessions on it.
     full: AtomicBool,
     _share: Share,
 }
@@ -107,10 +107,13 @@ impl Session {
                     Err(error) => return Err(StartError::Link(error)),
                 },
             };
+            // A local shell has pipes of its own. It never waits for them, or a watch would wait behind steps.
+            let room = if self.target.local && !is_new { self.shared.room_for_shell().await } else { None };
             let terminal = locked(&self.links).terminal;
             self.shared.round_trips.fetch_add(1, Ordering::Relaxed);
             let error = match Shell::start(&*link.connection, &self.target, terminal, |mark| self.hello(mark)).await {
-                Ok((shell, reply)) => {
+                Ok((mut shell, reply)) => {
+                    shell.room = room;
                     self.note_greeting(reply).map_err(|message| StartError::Failed { message, hint: None })?;
                     *locked(&self.identity) = Some(link.connection.identity());
                     return Ok((link, shell));
@@ -143,7 +146,7 @@ impl Session {
         };
         share.shrink_to(connection.descriptors());
         self.shared.connections.fetch_add(1, Ordering::Relaxed);
-        let link = Arc::new(Link { connection, idle: Mutex::default(), full: target.local.into(), _share: share });
+        let link = Arc::new(Link { connection, idle: Mutex::default(), full: AtomicBool::default(), _share: share });
         locked(&self.links).open.push(link.clone());
         Ok(link)
     }

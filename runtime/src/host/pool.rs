@@ -16,7 +16,7 @@ use super::session::Session;
 use super::view::Writes;
 use crate::failure::Failure;
 use crate::sync::locked;
-use crate::transport::Transport;
+use crate::transport::{MOST_DESCRIPTORS, Transport};
 
 /// The hosts of one sitting of a run. Nothing is written on a host until it is claimed.
 pub struct Pool {
@@ -151,19 +151,31 @@ impl Shared {
         self.make_room(&[&self.transfer_room, &self.room], TRANSFER_DESCRIPTORS).await
     }
 
-    /// Waits for one of the rooms to have `count` free, closing the connections that have been idle longest.
+    /// For a further shell on a local host, if busy connections have left any.
+    pub async fn room_for_shell(&self) -> Option<OwnedSemaphorePermit> {
+        self.try_making_room(&[&self.room], MOST_DESCRIPTORS).await
+    }
+
     async fn make_room(&self, rooms: &[&Arc<Semaphore>], count: usize) -> OwnedSemaphorePermit {
+        loop {
+            match self.try_making_room(rooms, count).await {
+                Some(permit) => return permit,
+                None => tokio::time::sleep(Duration::from_millis(50)).await,
+            }
+        }
+    }
+
+    /// Closes the connections that have been idle longest, until one of the rooms has `count` free.
+    async fn try_making_room(&self, rooms: &[&Arc<Semaphore>], count: usize) -> Option<OwnedSemaphorePermit> {
         let take = |&room: &&Arc<Semaphore>| room.clone().try_acquire_many_owned(count as u32).ok();
         loop {
             if let Some(permit) = rooms.iter().find_map(take) {
-                return permit;
+                return Some(permit);
             }
             let connected: Vec<_> = locked(&self.connected).iter().filter_map(Weak::upgrade).collect();
             let idle = connected.into_iter().filter_map(|session| Some((session.idle_since()?, session)));
-            match idle.min_by_key(|(since, _)| *since) {
-                Some((_, session)) => session.disconnect().await,
-                None => tokio::time::sleep(Duration::from_millis(50)).await,
-            }
+            let (_, longest) = idle.min_by_key(|(since, _)| *since)?;
+            longest.disconnect().await;
         }
     }
 }

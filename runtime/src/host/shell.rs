@@ -5,6 +5,7 @@ use std::io;
 use futures_util::FutureExt;
 use memchr::memmem;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
+use tokio::sync::OwnedSemaphorePermit;
 
 use super::program::CHANGING;
 use super::wire::{Call, Frame, Reply, last_line};
@@ -18,6 +19,8 @@ pub(super) struct Shell {
     stdin: Box<dyn AsyncWrite + Send + Unpin>,
     incoming: Incoming,
     can_change: bool,
+    /// The pool's descriptors that it holds beyond those of its connection.
+    pub room: Option<OwnedSemaphorePermit>,
 }
 
 struct Incoming {
@@ -38,7 +41,7 @@ impl Shell {
             noise: Vec::new(),
             separator: format!("\n{mark} ").into_bytes(),
         };
-        Shell { stdin: channel.stdin, incoming, can_change: false }
+        Shell { stdin: channel.stdin, incoming, can_change: false, room: None }
     }
 
     /// Sends the first request, and reads its reply from after the word `start`, if that is still to come.
