@@ -7,6 +7,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use async_channel::{Receiver, Sender, bounded};
 use kflow_lang::{Fault, Probe, Value};
+use tokio::runtime::Handle;
 use tokio::sync::oneshot;
 
 pub(super) struct Ask {
@@ -45,7 +46,10 @@ impl<T: Send + 'static> Apart<T> {
     pub fn start(job: impl FnOnce(Asker) -> T + Send + 'static) -> io::Result<Self> {
         let ((to_task, asks), (answers, from_task), (finish, result)) = (bounded(1), bounded(1), oneshot::channel());
         let asker = Asker { asks: to_task.clone(), answers: from_task };
+        let runtime = Handle::current();
         std::thread::Builder::new().name("evaluation".into()).spawn(move || {
+            // An embedder's function finds the runtime here as it does on the step's task.
+            let _entered = runtime.enter();
             drop(finish.send(catch_unwind(AssertUnwindSafe(|| job(asker))).ok()));
             to_task.close();
         })?;
