@@ -52,7 +52,7 @@ fn a_thousand_files_take_few_round_trips() {
     (0..1000).for_each(|number| drop(sandbox.write(&format!("src/{}/{number}", number % 20), number.to_string())));
     for status in ["changed", "ok"] {
         let ran = sandbox.run(r#"step it { dir "copy", source: "src" }"#, &["--json"]).ok();
-        let trips = ran.events_named("run_finished")[0]["cost"]["round_trips"].as_u64().unwrap();
+        let trips = ran.cost("round_trips");
         assert!(ran.status("it@local") == status && (1..20).contains(&trips), "{ran}");
     }
     sandbox.sh("diff -r src copy");

@@ -8,7 +8,7 @@ use crate::support::{Fleet, Ran, output_of};
 const OPENING: &str = r#"step opening on web { dir "{{ host.dir }}/app" }"#;
 
 fn round_trips(ran: &Ran) -> u64 {
-    ran.outcome()["cost"]["round_trips"].as_u64().unwrap()
+    ran.cost("round_trips")
 }
 
 fn steps(bodies: &[&str]) -> String {

@@ -2,8 +2,6 @@
 
 use std::fs;
 
-use serde_json::Value;
-
 use crate::support::{Ran, Sandbox, Sshd, output_of};
 
 const WORK: &str = include_str!("../bench/work/work.kf");
@@ -39,11 +37,6 @@ fn run(sandbox: &Sandbox, hosts: &str) -> Ran {
         .ok()
 }
 
-fn cost(ran: &Ran, name: &str) -> u64 {
-    let finished: &Value = &ran.events_named("run_finished")[0];
-    finished["cost"][name].as_u64().unwrap()
-}
-
 #[track_caller]
 fn assert_at_most(what: &str, count: u64, most: u64) {
     assert!(count <= most, "{count} {what}, where {most} were enough");
@@ -70,17 +63,17 @@ fn plain_changes_share_a_round_trip_and_a_journal_sync_and_a_rerun_syncs_nothing
 
     let first = run(&sandbox, "h1");
     let (programs, syncs) = take_programs_and_syncs();
-    assert_eq!(first.statuses().iter().filter(|(_, status)| status == "changed").count() as u64, CHANGES);
-    assert_eq!((cost(&first, "connections"), sshd.logins()), (1, 1));
+    assert_eq!(first.changed_steps() as u64, CHANGES);
+    assert_eq!((first.cost("connections"), sshd.logins()), (1, 1));
     // On a slow machine, what was read grows old and is read again a few times.
-    assert_at_most("round trips", cost(&first, "round_trips"), 2 * COMMANDS + 12);
-    assert_at_most("journal syncs", cost(&first, "journal_syncs"), COMMANDS + 6);
+    assert_at_most("round trips", first.cost("round_trips"), 2 * COMMANDS + 12);
+    assert_at_most("journal syncs", first.cost("journal_syncs"), COMMANDS + 6);
     assert_at_most("programs on the host", programs, 3 * CHANGES);
     assert_eq!(syncs, 112, "paths synced on the host: with fewer, a change may not be durable");
 
     let again = run(&sandbox, "h1");
     let (programs, syncs) = take_programs_and_syncs();
-    assert_at_most("round trips", cost(&again, "round_trips"), 5);
+    assert_at_most("round trips", again.cost("round_trips"), 5);
     assert_at_most("programs on the host", programs, 10);
-    assert_eq!((cost(&again, "journal_syncs"), syncs), (0, 0));
+    assert_eq!((again.cost("journal_syncs"), syncs), (0, 0));
 }

@@ -9,14 +9,6 @@ fn run_after(sandbox: &Sandbox, sshd: &Sshd, limits: &str, jobs: usize) -> Ran {
     Running::start(limited.args(["-c", &command, env!("CARGO_BIN_EXE_kflow")]).arg(sshd.config())).wait().ok()
 }
 
-fn changed(ran: &Ran) -> usize {
-    ran.statuses().iter().filter(|(_, status)| status == "changed").count()
-}
-
-fn logins(ran: &Ran) -> u64 {
-    ran.events_named("run_finished")[0]["cost"]["connections"].as_u64().unwrap()
-}
-
 /// Runs a step's lines on each of some hosts. `OUT` is a host's own folder.
 fn run_limited(sandbox: &Sandbox, limits: &str, jobs: usize, (hosts, options): (usize, &str), lines: &str) -> Ran {
     let lines = lines.replace("OUT", &sandbox.path("out/{{ host.name }}").to_string_lossy());
@@ -27,17 +19,17 @@ fn run_limited(sandbox: &Sandbox, limits: &str, jobs: usize, (hosts, options): (
         "#
     ));
     let ran = run_after(sandbox, &Sshd::start(), limits, jobs);
-    assert_eq!(changed(&ran), hosts);
+    assert_eq!(ran.changed_steps(), hosts);
     ran
 }
 
 fn logins_of_36_hosts(limits: &str, options: &str) -> u64 {
-    logins(&run_limited(&Sandbox::new(), limits, 4, (36, options), r#"dir "OUT""#))
+    run_limited(&Sandbox::new(), limits, 4, (36, options), r#"dir "OUT""#).cost("connections")
 }
 
 #[test]
 fn more_hosts_than_descriptors_complete() {
-    run_limited(&Sandbox::new(), "ulimit -n 64", 64, (80, ""), r#"dir "OUT""#);
+    run_limited(&Sandbox::new(), "ulimit -n 64", 64, (80, ""), r#"require exists("/"); dir "OUT""#);
 }
 
 #[test]
@@ -66,7 +58,7 @@ fn each_shell_of_a_local_host_is_counted() {
         } } }
         "#,
     );
-    assert_eq!(changed(&run_after(&sandbox, &sshd, "ulimit -n 112", 64)), 32);
+    assert_eq!(run_after(&sandbox, &sshd, "ulimit -n 112", 64).changed_steps(), 32);
 }
 
 #[test]
@@ -83,7 +75,7 @@ fn a_local_watch_gets_its_shell_while_steps_hold_every_descriptor() {
         "#,
     );
     let ran = run_after(&sandbox, &sshd, "ulimit -n 64", 64);
-    assert_eq!((changed(&ran), logins(&ran)), (8, 1));
+    assert_eq!((ran.changed_steps(), ran.cost("connections")), (8, 1));
 }
 
 #[test]

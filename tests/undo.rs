@@ -62,7 +62,7 @@ fn a_dry_run_predicts_the_run_and_a_second_run_changes_nothing() {
     for args in [&["--json"][..], &["--json", "--dry-run"]] {
         let again = fleet.run(&recipe(None), args).ok();
         assert!(again.statuses().iter().all(|(_, status)| status == "ok"), "{again}");
-        assert_eq!(again.outcome()["cost"]["journal_syncs"], 0);
+        assert_eq!(again.cost("journal_syncs"), 0);
     }
     fleet.tree().assert_same(&converged, "after the second run");
 }

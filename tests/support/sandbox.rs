@@ -262,6 +262,16 @@ impl Ran {
         self.events().into_iter().filter(|event| event["event"] == name).collect()
     }
 
+    /// How many steps changed something.
+    pub fn changed_steps(&self) -> usize {
+        self.statuses().iter().filter(|(_, status)| status == "changed").count()
+    }
+
+    /// One of the finished run's counts, such as `connections`.
+    pub fn cost(&self, name: &str) -> u64 {
+        self.outcome()["cost"][name].as_u64().unwrap()
+    }
+
     /// The last `step_finished` event of the node `id`.
     #[track_caller]
     pub fn step(&self, id: &str) -> Value {
